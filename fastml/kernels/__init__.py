@@ -1,0 +1,11 @@
+"""In a checkout, points at the top-level `kernels/`. A wheel holds that package here instead."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernels import distances as distances
+    from kernels import primitives as primitives
+    from kernels import runtime as runtime
+
+__path__ = [str(Path(__file__).resolve().parents[2] / "kernels")]

@@ -1,0 +1,24 @@
+"""How kernels are compiled, cached and run on threads."""
+
+from .arrays import Array, Floats, Indices, aligned_empty, readonly
+from .jit import jit
+from .strategies import strategy
+from .target import REGISTER_BITS, REGISTER_COUNT
+from .threads import default_thread_count, limit_threads, map_blocks, map_tasks, thread_count
+
+__all__ = [
+    "REGISTER_BITS",
+    "REGISTER_COUNT",
+    "Array",
+    "Floats",
+    "Indices",
+    "aligned_empty",
+    "default_thread_count",
+    "jit",
+    "limit_threads",
+    "map_blocks",
+    "map_tasks",
+    "readonly",
+    "strategy",
+    "thread_count",
+]

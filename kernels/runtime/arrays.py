@@ -1,0 +1,29 @@
+"""The arrays that kernels take: C-contiguous, native, and of one writability per argument."""
+
+import ctypes
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+
+CACHE_LINE = 64
+
+
+def readonly(array: Array) -> Array:
+    """A view that kernels cannot write to. Numba compiles anew for each writability it meets."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """`np.empty` starting on a cache line, so that no whole-register load straddles two."""
+    dtype = np.dtype(dtype)
+    memory = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    return np.ndarray(shape, dtype, memory, -address % CACHE_LINE)

@@ -1,0 +1,70 @@
+"""The one compile decorator, and all compile policy."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from .cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Each is set explicitly, because a callee would otherwise inherit it from its first caller.
+OPTIONS = {
+    "nopython": True,
+    "nogil": True,
+    "fastmath": False,  # Vectors and fused multiply-adds are explicit, so rounding is as written.
+    "error_model": "numpy",
+    "_nrt": False,  # No allocation, and so no reference counts for threads to contend over.
+    "forceinline": False,
+    "no_cfunc_wrapper": True,
+}
+INLINE_OPTIONS = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+
+# A child forked in mid-compilation would inherit a lock that nothing releases.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Treat constants as plain numbers: Numba would compile a callee anew for each one."""
+        plain_kws = {name: types.unliteral(kind) for name, kind in kws.items()}
+        return super().get_call_template(tuple(map(types.unliteral, args)), plain_kws)
+
+
+class InlineKernel(Kernel):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError(f"{self.__name__} is inline, so only another kernel can call it.")
+
+
+@overload
+def jit(function: F, /) -> F: ...
+@overload
+def jit(*, inline: bool) -> Callable[[F], F]: ...
+def jit(function: F | None = None, /, *, inline: bool = False) -> F | Callable[[F], F]:
+    """Compile `function` on first use, to run without the GIL.
+
+    With `inline=True` it becomes part of each kernel that calls it, may take and return vectors,
+    and cannot be called from Python.
+    """
+    if function is None:
+        return lambda function: _define(function, inline)
+    return _define(function, inline)
+
+
+def _define(function: F, inline: bool) -> F:
+    if inline:
+        return cast(F, InlineKernel(function, targetoptions=dict(INLINE_OPTIONS)))
+    kernel = Kernel(function, targetoptions=dict(OPTIONS))
+    # The cache watches this package's sources alone.
+    if function.__module__.startswith("fastml.kernels."):
+        kernel._cache = KernelCache(f"{function.__module__}.{function.__name__}")
+    return cast(F, kernel)

@@ -1,0 +1,154 @@
+"""The one thread pool. It runs serial kernels, which release the GIL, over fixed blocks.
+
+Block edges depend on the size of the job alone and results come back in order, so the number of
+threads never changes a bit. The calling thread works too, and waits only for helpers that have
+started: a busy pool slows a job down but cannot block it.
+"""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+R = TypeVar("R")
+
+# In nanoseconds. Waking a thread costs about as much as the shortest block; the longest keeps
+# Ctrl-C prompt; between the two, a job has enough blocks to balance the load.
+SHORTEST_BLOCK, LONGEST_BLOCK = 80e3, 10e6
+BLOCKS_PER_JOB = 64
+
+_limit: ContextVar[int | None] = ContextVar("fastml_threads", default=None)
+
+
+@functools.cache
+def default_thread_count() -> int:
+    """The usable cores, capped by `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`."""
+    from joblib import cpu_count  # Slow to import, and small jobs never ask.
+
+    settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    outermost = (setting.split(",")[0].strip() for setting in settings)
+    caps = [int(cap) for cap in outermost if cap.isdecimal() and int(cap) > 0]
+    return min([int(cpu_count()), *caps])
+
+
+def thread_count() -> int:
+    """How many threads a job started here may use, the caller included."""
+    return _limit.get() or default_thread_count()
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """Run jobs started by this thread on `count` threads. None changes nothing."""
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def map_blocks(
+    task: Callable[[int, int], R], n_items: int, nanoseconds_each: float, *, multiple: int = 1
+) -> list[R]:
+    """Return `task(start, stop)` for consecutive blocks that cover `range(n_items)`.
+
+    `nanoseconds_each` is a rough cost of one item, worked out from shapes, never measured. Block
+    lengths are a multiple of `multiple`. Before fanning out, `task(0, 0)` runs in the caller, so
+    that its kernels compile where Ctrl-C can reach them.
+    """
+    total = n_items * nanoseconds_each
+    block_time = min(max(total / BLOCKS_PER_JOB, SHORTEST_BLOCK), LONGEST_BLOCK)
+    n_blocks = max(1, int(total / block_time))
+    length = multiple * math.ceil(n_items / (n_blocks * multiple))
+    if length >= n_items:
+        return [task(0, n_items)]
+    task(0, 0)
+    return map_tasks(
+        lambda block: task(block * length, min((block + 1) * length, n_items)),
+        math.ceil(n_items / length),
+    )
+
+
+def map_tasks(task: Callable[[int], R], n_tasks: int) -> list[R]:
+    """Return `[task(i) for i in range(n_tasks)]`, computed on the pool. Nested jobs run inline."""
+    n_helpers = min(thread_count(), n_tasks) - 1 if n_tasks > 1 else 0
+    if n_helpers == 0:
+        return [task(index) for index in range(n_tasks)]
+    job = _Job(task, n_tasks)
+    try:
+        _pool.submit(job.help, n_helpers)
+        with limit_threads(1):
+            job.work()
+    finally:
+        results, errors = job.close()
+    if errors:
+        raise errors[0]
+    return results
+
+
+class _Job(Generic[R]):
+    def __init__(self, task: Callable[[int], R], n_tasks: int) -> None:
+        self._waiting = [(task, index) for index in reversed(range(n_tasks))]
+        self._results: list[Any] = [None] * n_tasks
+        self._errors: list[BaseException] = []
+        self._helpers: list[threading.Lock] = []
+
+    def work(self) -> None:
+        while True:
+            try:
+                task, index = self._waiting.pop()
+            except IndexError:
+                return
+            self._results[index] = task(index)
+
+    def help(self) -> None:
+        with (busy := threading.Lock()):
+            self._helpers.append(busy)
+            try:
+                self.work()
+            except BaseException as error:
+                self._errors.append(error)
+                self._waiting.clear()
+
+    def close(self) -> tuple[list[R], list[BaseException]]:
+        """Wait for running tasks, then let go of all data: a late helper may still hold the job."""
+        self._waiting.clear()
+        for busy in self._helpers:
+            busy.acquire()
+        outcome = self._results, self._errors
+        self._results, self._errors = [], []
+        return outcome
+
+
+class _Pool:
+    """Daemon threads on one queue. `ThreadPoolExecutor` refuses work once the main thread ends."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._growing = threading.Lock()
+        self._size = 0
+
+    def submit(self, work: Callable[[], None], copies: int) -> None:
+        with self._growing:
+            while self._size < copies:
+                threading.Thread(target=self._serve, name="fastml", daemon=True).start()
+                self._size += 1
+        for _ in range(copies):
+            self._queue.put(work)
+
+    def _serve(self) -> None:
+        _limit.set(1)
+        while True:
+            self._queue.get()()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)
