@@ -1,0 +1,2 @@
+from . import metrics as metrics
+from ._core.parallel import threads as threads
