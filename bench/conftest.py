@@ -1,0 +1,56 @@
+"""Collects the timings of a run, prints the ratios and updates the report."""
+
+import re
+from collections import defaultdict
+
+import pytest
+
+from bench import report
+from bench.families import FAMILIES
+
+timings = defaultdict(lambda: defaultdict(dict))
+not_installed = defaultdict(set)
+incomplete = set()
+
+
+def family_of(node_id):
+    return re.search(r"\[(\w+): ", node_id)[1]
+
+
+@pytest.fixture(autouse=True)
+def _record(benchmark):
+    yield
+    if benchmark.stats:
+        info = benchmark.extra_info
+        timings[info["family"]][info["case"]][info["contender"]] = benchmark.stats.stats.median
+
+
+def pytest_deselected(items):
+    incomplete.update(family_of(item.nodeid) for item in items)
+
+
+def pytest_runtest_logreport(report):
+    if report.failed:
+        incomplete.add(family_of(report.nodeid))
+    elif report.skipped and (
+        found := re.search(r"[\w-]+(?= is not installed)|(?<=import ')\w+", report.longrepr[2])
+    ):
+        not_installed[family_of(report.nodeid)].add(found[0])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, exitstatus):
+    sections = {
+        family.key: report.family_section(family, timings[family.key], not_installed[family.key])
+        for family in FAMILIES
+        if family.key in timings
+    }
+    if "startup" in timings:
+        sections["startup"] = report.startup_section(timings["startup"])
+    for section in sections.values():
+        terminalreporter.write(f"\n{section}\n")
+    # A family's figures come from one whole, correct run, so a part of one is only printed.
+    whole = [section for key, section in sections.items() if key not in incomplete]
+    if whole and exitstatus != pytest.ExitCode.INTERRUPTED:
+        report.update(whole)
+        terminalreporter.write(f"\nUpdated {report.PAGE}\n")
