@@ -1,2 +1,3 @@
+from . import mdp as mdp
 from . import metrics as metrics
 from ._core.parallel import threads as threads

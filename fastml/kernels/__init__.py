@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from kernels import bellman as bellman
     from kernels import distances as distances
     from kernels import primitives as primitives
     from kernels import runtime as runtime

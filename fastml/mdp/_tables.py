@@ -1,0 +1,159 @@
+"""What an `MDP` stores, and the checks that every way of building one goes through."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._core.gate import Array, Data, Floats, Indices, as_array, as_floats, as_vector
+from fastml.kernels import bellman, primitives
+
+MAX_STATES = 2**31 - 2
+# Leaves room for any horizon and discount, and for the squares that linear solvers take.
+MAX_REWARD, MAX_VALUE = 1e100, 1e120
+
+
+class Pairs(NamedTuple):
+    """The allowed state-action pairs, sorted by state and then by action."""
+
+    first: Indices  # State s owns the pairs from first[s] to first[s + 1].
+    actions: Indices
+    state_labels: Sequence[Hashable]
+    action_labels: Sequence[Hashable]
+
+    def describe(self, pair: int) -> str:
+        state = int(np.searchsorted(self.first, pair, side="right")) - 1
+        action = self.action_labels[int(self.actions[pair])]
+        return f"state {self.state_labels[state]!r}, action {action!r}"
+
+    def describe_entry(self, starts: Indices, entry: int) -> str:
+        return self.describe(int(np.searchsorted(starts, entry, side="right")) - 1)
+
+
+def is_sparse(data: Data) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def as_indices(data: Data, name: str) -> Indices:
+    """Whole numbers in any shape, as int64."""
+    array = as_array(data, name)
+    if array.dtype.kind not in "iub":
+        array = as_floats(array, name, dtype=np.float64)
+        if (bad := ~(np.abs(array) < 2**62) | (array != np.trunc(array))).any():
+            raise ValueError(f"{name} must hold whole numbers; got {array[bad].flat[0]}.")
+    return np.asarray(array, np.int64, order="C")
+
+
+def as_terminal(terminal: Data, n_states: int) -> Array:
+    if terminal is None:
+        return np.zeros(n_states, bool)
+    flags = as_array(terminal, "terminal")
+    if flags.shape != (n_states,) or not (flags.dtype == bool or np.isin(flags, (0, 1)).all()):
+        raise ValueError(
+            f"terminal must hold True or False for each of the {n_states} states, not state "
+            f"numbers; got {flags.dtype} of shape {flags.shape}."
+        )
+    return flags.astype(bool)
+
+
+def as_start(start: Data, n_states: int) -> Floats:
+    chances = as_vector(start, "start", n_states, dtype=np.float64)
+    if chances.min() < 0:
+        raise ValueError(f"start has a negative probability for state {chances.argmin()}.")
+    if abs((total := chances.sum()) - 1) > bellman.SUM_TOLERANCE:
+        raise ValueError(f"start must sum to 1; it sums to {total:.8g}.")
+    return chances / float(total)
+
+
+def as_csr(matrix: Any, name: str) -> Any:
+    """A sparse matrix as CSR with sound row starts. SciPy's own loops trust every index."""
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be 2-D if it is sparse; got shape {matrix.shape}.")
+    try:
+        if matrix.format == "coo":
+            matrix = type(matrix)((matrix.data, matrix.coords), matrix.shape)
+        elif matrix.format in ("csc", "bsr"):
+            _check_starts(matrix.indptr, len(matrix.data))
+            matrix = matrix.copy()
+            matrix.check_format(full_check=True)
+        matrix = matrix.tocsr()
+        if len(matrix.indptr) != matrix.shape[0] + 1 or len(matrix.indices) != len(matrix.data):
+            raise ValueError("the lengths of indptr, indices and data do not match its shape")
+        _check_starts(matrix.indptr, len(matrix.data))
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}.") from None
+    return matrix
+
+
+def _check_starts(starts: Indices, n_entries: int) -> None:
+    if starts[0] != 0 or starts[-1] > n_entries or (starts[1:] < starts[:-1]).any():
+        raise ValueError("indptr must rise from 0 to the number of entries")
+
+
+def copy_rows(matrix: Any, picks: Indices, name: str) -> bellman.Rows:
+    """Our own copy of some rows of a matrix from `as_floats` or `as_csr`."""
+    if not is_sparse(matrix):
+        return bellman.sparsify(matrix, picks)
+    successors = matrix.indices
+    if successors.dtype != np.int32:  # A bad index must stay bad when it is narrowed.
+        successors = np.clip(successors, -(2**31), 2**31 - 1, dtype=np.int64)
+    entries = as_floats(matrix.data, name, dtype=np.float64)
+    return bellman.take_rows(bellman.Rows.of(matrix.indptr, successors, entries), picks)
+
+
+def check_actions(pairs: Pairs, terminal: Array) -> None:
+    if (idle := (pairs.first[1:] == pairs.first[:-1]) & ~terminal).any():
+        state = pairs.state_labels[int(idle.argmax())]
+        raise ValueError(
+            f"State {state!r} has no allowed action. Give it one, or make it terminal."
+        )
+
+
+def check_rewards(pairs: Pairs, rewards: Floats, rows: bellman.Rows | None = None) -> None:
+    """`rewards` has one entry for each pair or, given `rows`, for each of their entries."""
+    if not primitives.largest_magnitude(as_floats(rewards, "rewards")) <= MAX_REWARD:
+        at = int(np.argmin(np.abs(rewards) <= MAX_REWARD))
+        where = pairs.describe(at) if rows is None else pairs.describe_entry(rows.starts, at)
+        value = "NaN" if np.isnan(rewards[at]) else rewards[at]
+        raise ValueError(
+            f"The reward for {where} is {value}. Rewards must be numbers within {MAX_REWARD} of "
+            "zero, or -inf for an action that is not allowed."
+        )
+
+
+def normalize(pairs: Pairs, rows: bellman.Rows, n_states: int) -> bellman.Audit:
+    """Rescale `rows` in place to sum to one, or name the first that is no distribution."""
+    audit = bellman.normalize(rows, n_states)
+    if audit.bad_row < 0:
+        return audit
+    entries = slice(*rows.starts[audit.bad_row : audit.bad_row + 2])
+    successors, chances = rows.successors[entries], rows.probabilities[entries]
+    if (outside := (successors < 0) | (successors >= n_states)).any():
+        fault = f"lead to state index {successors[outside][0]}, outside 0 to {n_states - 1}"
+    elif not np.isfinite(chances).all():
+        fault = "include NaN or infinity"
+    elif (chances < 0).any():
+        fault = f"include a negative one, {chances.min():.8g}"
+    else:
+        fault = f"sum to {sum(chances.tolist()):.8g}, not to 1"
+    raise ValueError(f"The transition probabilities for {pairs.describe(audit.bad_row)} {fault}.")
+
+
+def canonical_rows(
+    pairs: Pairs, rows: bellman.Rows, n_states: int
+) -> tuple[bellman.Rows, bellman.Audit]:
+    """Check `rows`, sort them, add up repeated successors and drop zeros."""
+    audit = normalize(pairs, rows, n_states)
+    if audit.is_canonical:
+        return rows, audit
+    rows = rows.merged(n_states)
+    return rows, normalize(pairs, rows, n_states)
+
+
+def mean_rewards(rows: bellman.Rows, rewards: Floats) -> Floats:
+    """The expected reward of each row. A fair bet comes out as zero, not as rounding."""
+    terms, starts = rows.probabilities * rewards, rows.starts[:-1]
+    means = np.add.reduceat(terms, starts)
+    means[np.abs(means) <= 4 * bellman.ROUNDOFF * np.add.reduceat(np.abs(terms), starts)] = 0
+    return means

@@ -1,0 +1,43 @@
+"""Passes over whole vectors of values. Each is serial, so its sums have one order."""
+
+import math
+
+from ..runtime import Floats, jit
+from ..simd import (
+    fetch,
+    lane_max,
+    lane_min,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
+
+
+@jit
+def extremes(values: Floats) -> tuple[float, float]:
+    lows = highs = splat(values, values[0])
+    whole = len(values) - len(values) % lanes(values)
+    for at in range(0, whole, lanes(values)):
+        lows, highs = minimum(load(values, at), lows), maximum(load(values, at), highs)
+    for at in range(whole, len(values)):
+        lows, highs = minimum(lows, fetch(values, at)), maximum(highs, fetch(values, at))
+    return lane_min(lows), lane_max(highs)
+
+
+@jit
+def replace(old: Floats, new: Floats, centre: bool) -> tuple[float, float, float]:
+    """Copy `new`, less its midrange if `centre`. Return that, the largest rise and magnitude."""
+    low, high = extremes(new)
+    shift = (low + high) / 2 if centre else 0.0
+    rises, whole = splat(old, -math.inf), len(old) - len(old) % lanes(old)
+    for at in range(0, whole, lanes(old)):
+        shifted = load(new, at) - shift
+        rises = maximum(shifted - load(old, at), rises)
+        store(old, at, shifted)
+    for at in range(whole, len(old)):
+        rises = maximum(rises, new[at] - shift - old[at])
+        old[at] = new[at] - shift
+    return shift, lane_max(rises), max(shift - low, high - shift)
