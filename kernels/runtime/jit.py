@@ -1,14 +1,17 @@
 """The one compile decorator, and all compile policy."""
 
+import gc
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 from numba.core import types
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from .cache import KernelCache
+from .pipelines import CompactCompiler, InlineCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,6 +42,17 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         plain_kws = {name: types.unliteral(kind) for name, kind in kws.items()}
         return super().get_call_template(tuple(map(types.unliteral, args)), plain_kws)
 
+    def compile(self, signature: Any) -> Any:
+        """Pause the garbage collector, whose passes over the heap slow compiling by a tenth."""
+        with global_compiler_lock:
+            was_enabled = gc.isenabled()
+            gc.disable()
+            try:
+                return super().compile(signature)
+            finally:
+                if was_enabled:
+                    gc.enable()
+
 
 class InlineKernel(Kernel):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -48,22 +62,27 @@ class InlineKernel(Kernel):
 @overload
 def jit(function: F, /) -> F: ...
 @overload
-def jit(*, inline: bool) -> Callable[[F], F]: ...
-def jit(function: F | None = None, /, *, inline: bool = False) -> F | Callable[[F], F]:
+def jit(*, inline: bool = False, compact: bool = False) -> Callable[[F], F]: ...
+def jit(
+    function: F | None = None, /, *, inline: bool = False, compact: bool = False
+) -> F | Callable[[F], F]:
     """Compile `function` on first use, to run without the GIL.
 
     With `inline=True` it becomes part of each kernel that calls it, may take and return vectors,
-    and cannot be called from Python.
+    and cannot be called from Python. With `compact=True` LLVM neither unrolls nor vectorises its
+    loops, which halves the compile time of a large kernel whose vectors are explicit.
     """
     if function is None:
-        return lambda function: _define(function, inline)
-    return _define(function, inline)
+        return lambda function: _define(function, inline, compact)
+    return _define(function, inline, compact)
 
 
-def _define(function: F, inline: bool) -> F:
+def _define(function: F, inline: bool, compact: bool) -> F:
     if inline:
-        return cast(F, InlineKernel(function, targetoptions=dict(INLINE_OPTIONS)))
-    kernel = Kernel(function, targetoptions=dict(OPTIONS))
+        options = dict(INLINE_OPTIONS)
+        return cast(F, InlineKernel(function, targetoptions=options, pipeline_class=InlineCompiler))
+    compiler = CompactCompiler if compact else Compiler
+    kernel = Kernel(function, targetoptions=dict(OPTIONS), pipeline_class=compiler)
     # The cache watches this package's sources alone.
     if function.__module__.startswith("fastml.kernels."):
         kernel._cache = KernelCache(f"{function.__module__}.{function.__name__}")
