@@ -1,6 +1,8 @@
 """Explicit vectors and the register tile. This is the only package that emits LLVM."""
 
 from .arithmetic import fma, maximum, minimum, sqrt, where
+from .atomics import atomic_add, atomic_fetch, atomic_max, pause
+from .denormals import flush_denormals, restore_denormals
 from .emit import Vector
 from .functions import exp, log, polynomial
 from .lanes import (
@@ -24,6 +26,7 @@ from .lanes import (
     zeros,
 )
 from .memory import fetch, gather, load, load_as, prefetch, put, store
+from .sigmoids import logistic, tanh
 from .tile import (
     TILE_REGISTERS,
     TILE_ROWS,
@@ -35,6 +38,7 @@ from .tile import (
     tile_width,
 )
 from .transpose import copy_transposed, pack_rows
+from .views import matrix_at
 
 __all__ = [
     "TILE_REGISTERS",
@@ -43,6 +47,9 @@ __all__ = [
     "Product",
     "RowStarts",
     "Vector",
+    "atomic_add",
+    "atomic_fetch",
+    "atomic_max",
     "bitmask",
     "compress",
     "convert",
@@ -50,6 +57,7 @@ __all__ = [
     "count_bits",
     "exp",
     "fetch",
+    "flush_denormals",
     "fma",
     "fraction_bits",
     "from_bits",
@@ -63,19 +71,24 @@ __all__ = [
     "load",
     "load_as",
     "log",
+    "logistic",
     "lowest_bit",
+    "matrix_at",
     "maximum",
     "minimum",
     "pack_rows",
+    "pause",
     "polynomial",
     "prefetch",
     "put",
     "registers",
+    "restore_denormals",
     "row_starts",
     "shift_in",
     "splat",
     "sqrt",
     "store",
+    "tanh",
     "tile",
     "tile_width",
     "to_bits",
