@@ -1,3 +1,4 @@
 from . import mdp as mdp
 from . import metrics as metrics
+from . import neural_network as neural_network
 from ._core.parallel import threads as threads

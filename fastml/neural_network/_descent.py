@@ -1,0 +1,72 @@
+"""Stochastic gradient descent, with momentum or by Adam: epochs, schedules and stopping."""
+
+import numpy as np
+
+from fastml.kernels import mlp, primitives
+
+from ._run import Job, Run
+
+ADAPTIVE_SLOWDOWN, LEAST_ADAPTIVE_RATE = 5, 1e-6
+
+
+def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
+    settings, layout, state = job.settings, run.network.layout, run.state
+    # An augmenter may add rows, so only without one do the rows at hand limit a batch.
+    n_rows = settings.batch_size if settings.augmenters else len(job.training.rows)
+    batch_size = min(settings.batch_size, n_rows)
+    trainer = mlp.Trainer(run.network, settings.rule.kind, batch_size, settings.dropout)
+    trainer.steps_taken = state.steps_taken
+    for compact, flat in zip(state.moments, trainer.moments, strict=False):
+        layout.expand(compact, flat)
+    if not _run_epochs(run, job, trainer, 1 if one_epoch else settings.max_iter) and not one_epoch:
+        run.complaint = (
+            f"Stochastic Optimizer: Maximum iterations ({settings.max_iter}) reached, and the "
+            f"loss, {run.history.losses[-1]:.4g}, has not converged yet."
+        )
+    state.moments = [layout.compact(flat) for flat in trainer.moments]
+    state.steps_taken = trainer.steps_taken
+
+
+def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, n_epochs: int) -> bool:
+    """Return whether training converged."""
+    settings, data = job.settings, job.training._replace(rows=job.training.rows.copy())
+    # Only these two draw from it, so that plain runs keep to scikit-learn's random stream.
+    noise = _noise_source(run) if settings.augmenters or any(settings.dropout) else None
+    for _ in range(n_epochs):
+        if noise and settings.augmenters:
+            data = job.training  # Frees the last epoch's rows first.
+            data = job.augmented(noise)
+        if settings.shuffle:
+            run.random.shuffle(data.rows)
+        rule = _scheduled_rule(run, job)
+        for samples in data.blocks(trainer):
+            job.check_cancelled()
+            trainer.train(samples, rule, int(noise.integers(2**31)) if noise else 0)
+        n_rows, totals = len(data.rows), trainer.take_totals()
+        run.rows_seen += n_rows
+        loss = (totals.loss / _outputs_averaged(run.network) + totals.penalty) / n_rows
+        if run.record(job, loss, totals.squared_gradients / n_rows):
+            if settings.schedule != "adaptive" or rule.rate <= LEAST_ADAPTIVE_RATE:
+                return True
+            run.state.slowdown *= ADAPTIVE_SLOWDOWN
+            run.state.epochs_stalled = 0
+    return False
+
+
+def _noise_source(run: Run) -> np.random.Generator:
+    """It depends on the rows seen, because `partial_fit` starts from the same seed each time."""
+    return np.random.default_rng([run.random.randint(2**31), run.rows_seen])
+
+
+def _scheduled_rule(run: Run, job: Job) -> mlp.Rule:
+    rule, schedule = job.settings.rule, job.settings.schedule
+    if schedule == "invscaling":
+        return rule._replace(rate=rule.rate * (run.rows_seen + 1) ** -job.settings.power_t)
+    if schedule == "adaptive":
+        return rule._replace(rate=rule.rate / run.state.slowdown)
+    return rule
+
+
+def _outputs_averaged(network: mlp.Network) -> int:
+    """scikit-learn descends the sum of the outputs' squared errors, but reports their mean."""
+    return network.layout.sizes[-1] if network.loss == primitives.losses.SQUARED else 1

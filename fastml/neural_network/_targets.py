@@ -1,0 +1,160 @@
+"""How `y` becomes the numbers that a network is trained towards."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastml._core.gate import Array, Data, Floats, as_floats, as_weights, check_finite, locate
+from fastml._core.labels import as_labels, as_targets, encode_labels
+from fastml._core.sparse import is_sparse
+from fastml.kernels import mlp, primitives
+
+LOSSES = {
+    "identity": primitives.losses.SQUARED,
+    "exp": primitives.losses.POISSON,
+    "logistic": primitives.losses.LOGISTIC,
+    "softmax": primitives.losses.SOFTMAX,
+}
+"""By the activation of the outputs."""
+
+
+class Coding(Protocol):
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def out_activation(self) -> str: ...
+
+    def encode(self, y: Array, dtype: np.dtype[Any]) -> Floats:
+        """A matrix of targets from what `read_y` returned, which must suit this coding."""
+
+    def weigh(self, targets: Floats) -> Floats | None:
+        """The weight that each row gets from its class, if any."""
+
+    def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
+        """The estimator's `score`, from the network's raw scores."""
+
+
+def read_y(y: Data, n_samples: int) -> Array:
+    """A vector, or a matrix of at least two columns."""
+    targets = as_targets(y.toarray() if is_sparse(y) else y, n_samples)
+    return as_labels(targets, n_samples) if targets.shape[1:] == (1,) else targets
+
+
+def _check_columns(y: Array, n_columns: int) -> None:
+    if (found := y[0:1].size) != n_columns:
+        raise ValueError(f"y has {found} column(s), but this network is for {n_columns}.")
+
+
+class Quantities(NamedTuple):
+    n_outputs: int
+    out_activation: str
+
+    def encode(self, y: Array, dtype: np.dtype[Any]) -> Floats:
+        _check_columns(y, self.n_outputs)
+        targets = as_floats(y, "y", dtype=dtype)
+        check_finite(targets, "y")
+        if self.out_activation == "exp" and targets.min() < 0:
+            raise ValueError(f"y is negative {locate(targets < 0)}; the Poisson loss needs counts.")
+        return targets.reshape(len(y), -1)
+
+    def weigh(self, targets: Floats) -> None:
+        return None
+
+    def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
+        """R², averaged over outputs. `sklearn.metrics.r2_score` takes longer than a small epoch."""
+        predictions = (
+            mlp.to_means(LOSSES["exp"], scores) if self.out_activation == "exp" else scores
+        )
+        y = targets.astype(np.float64)
+        error = np.average((y - predictions) ** 2, 0, weights)
+        spread = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
+        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+        return float(1 - unexplained.mean())
+
+
+class Classes(NamedTuple):
+    """One label for each sample. Up to two classes share one logistic output."""
+
+    classes: Array
+    class_weights: Floats | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    @property
+    def out_activation(self) -> str:
+        return "softmax" if len(self.classes) > 2 else "logistic"
+
+    def encode(self, y: Array, dtype: np.dtype[Any]) -> Floats:
+        _check_columns(y, 1)
+        present, codes = encode_labels(y)
+        known = {label: code for code, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in present.tolist() if label not in known]:
+            raise ValueError(
+                f"y has classes {unknown[:10]} that are not in classes_, {self.classes}."
+            )
+        positions = np.array([known[label] for label in present.tolist()], dtype)
+        return as_floats(positions[codes, None], "y", dtype=dtype)
+
+    def weigh(self, targets: Floats) -> Floats | None:
+        if self.class_weights is None:
+            return None
+        return self.class_weights[targets[:, 0].astype(np.intp)]
+
+    def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
+        chosen = choose_classes(scores, len(self.classes))
+        return float(np.average(chosen == targets[:, 0], weights=weights))
+
+
+class Indicators(NamedTuple):
+    """Several labels for each sample, as columns of 0 and 1."""
+
+    n_outputs: int
+    out_activation: str = "logistic"
+
+    def encode(self, y: Array, dtype: np.dtype[Any]) -> Floats:
+        _check_columns(y, self.n_outputs)
+        targets = as_floats(y, "y", dtype=dtype)
+        if (bad := (targets != 0) & (targets != 1)).any():
+            raise ValueError(
+                f"Unknown label type: a y of several columns must hold 0 or 1, but has "
+                f"{targets[bad][0]} {locate(bad)}. Multioutput classification is not supported."
+            )
+        return targets
+
+    def weigh(self, targets: Floats) -> None:
+        return None
+
+    def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
+        return float(np.average(((scores > 0) == targets).all(axis=1), weights=weights))
+
+
+def choose_classes(scores: Floats, n_classes: int) -> Array:
+    """The number of each row's likeliest class."""
+    if n_classes > 2:
+        return scores.argmax(axis=1)  # type: ignore[no-any-return]
+    return (scores[:, 0] > 0).astype(np.intp) if n_classes == 2 else np.zeros(len(scores), np.intp)
+
+
+def weigh_classes(
+    class_weight: object, classes: Array, y: Array, sample_weight: Data
+) -> Floats | None:
+    """A weight for each class. "balanced" gives the classes in `y` equal total weights."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        codes = Classes(classes).encode(y, np.dtype(np.float64))[:, 0].astype(np.intp)
+        totals = np.bincount(codes, as_weights(sample_weight, len(y)), len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(share / np.where(totals > 0, totals, share))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    labels = classes.tolist()
+    # A fold may lack a class, so a stray key is an error only when some class goes unnamed too.
+    if (stray := class_weight.keys() - labels) and labels - class_weight.keys():
+        raise ValueError(
+            f"class_weight has keys {list(stray)} that are not among the classes {labels}."
+        )
+    return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")

@@ -1,0 +1,113 @@
+"""From inputs to the last layer's raw scores, and from scores to predictions and losses."""
+
+import numpy as np
+
+from ..primitives.losses import LOGISTIC, SOFTMAX, softmax, weigh_losses
+from ..runtime import Array, Floats, jit, map_blocks
+from ..runtime.arrays import CACHE_LINE
+from ..simd import copy_transposed, exp, lanes, load, logistic, matrix_at, store
+from .network import Network, round_up
+from .passes import CHUNK, Rows, copy_row, inputs_of, outputs_of, sum_inputs
+from .units import activate
+
+
+@jit(compact=True)
+def _fill_scores(
+    layers: Array, activation: int, parameters: Floats, X: Floats, scratch: Floats, out: Floats
+) -> None:
+    # Aligning here is quicker than `aligned_empty`, which matters for one row.
+    values = scratch[-np.int64(scratch.ctypes.data) % CACHE_LINE // scratch.itemsize :]
+    n_features, n_outputs = X.shape[1], out.shape[1]
+    for first in range(0, len(X), CHUNK):
+        rows = Rows(0, min(CHUNK, len(X) - first), min(CHUNK, len(X)))
+        at, step = inputs_of(layers[0], rows)
+        for row in range(rows.length):
+            copy_row(X, (first + row) * n_features, n_features, values, at + row * step)
+        for index in range(len(layers)):
+            sum_inputs(layers[index], parameters, values, rows)
+            at, step = outputs_of(layers[index], rows)
+            if index < len(layers) - 1:
+                activate(activation, matrix_at(values, (at, step)), rows.length * step)
+        for row in range(rows.length):
+            for unit in range(0, n_outputs, lanes(out)):
+                scores = load(values, at + row * step + unit)
+                store(out, (first + row) * n_outputs + unit, scores, n_outputs - unit)
+
+
+def score(network: Network, X: Floats) -> Floats:
+    """The sums of the last layer, with a row for each row of `X`."""
+    layout, activation, _, parameters = network
+    out = np.empty((len(X), layout.sizes[-1]), layout.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        size = min(CHUNK, stop - start) * layout.values_per_row + CACHE_LINE
+        scratch = np.empty(size, layout.dtype)
+        _fill_scores(layout.layers, activation, parameters, X[start:stop], scratch, out[start:stop])
+
+    if len(X) == 1:
+        fill(0, 1)
+    else:
+        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 500 + 10
+        map_blocks(fill, len(X), nanoseconds, multiple=CHUNK // 3)
+    return out
+
+
+@jit(compact=True)
+def _activate_flat(activation: int, values: Floats, tail: Floats) -> None:
+    whole = values.size - values.size % lanes(values)
+    activate(activation, values, whole)
+    store(tail, 0, load(values, whole, values.size - whole))
+    activate(activation, tail, lanes(tail))
+    store(values, whole, load(tail, 0), values.size - whole)
+
+
+def activate_all(activation: int, sums: Floats) -> Floats:
+    """Turn a matrix of sums into the outputs of hidden units, in place."""
+    _activate_flat(activation, sums, np.empty((1, CACHE_LINE), sums.dtype))
+    return sums
+
+
+@jit(compact=True)
+def _to_means(loss: int, scores: Floats, columns: Floats) -> None:
+    if loss != SOFTMAX:
+        for at in range(0, scores.size, lanes(scores)):
+            score = load(scores, at, scores.size - at)
+            store(scores, at, logistic(score) if loss == LOGISTIC else exp(score), scores.size - at)
+        return
+    n_classes, step = columns.shape
+    for first in range(0, len(scores), step):
+        count = min(step, len(scores) - first)
+        copy_transposed(scores, first * n_classes, count, n_classes, columns, 0)
+        for at in range(0, count, lanes(columns)):
+            scale = 1 / softmax(columns, n_classes, at)[0]
+            for cell in range(at, columns.size, step):
+                store(columns, cell, load(columns, cell) * scale)
+        copy_transposed(columns, 0, n_classes, count, scores, first * n_classes)
+
+
+def to_means(loss: int, scores: Floats) -> Floats:
+    """Turn scores into probabilities or, under the Poisson loss, expected counts, in place."""
+
+    def convert(start: int, stop: int) -> None:
+        shape = scores.shape[1], 16 if stop - start <= 16 else CHUNK
+        _to_means(loss, scores[start:stop], np.zeros(shape, scores.dtype))
+
+    if len(scores) == 1:
+        convert(0, 1)
+    else:
+        map_blocks(convert, len(scores), scores.shape[1] * scores.itemsize / 4)
+    return scores
+
+
+def losses_of(loss: int, scores: Floats, targets: Floats) -> Floats:
+    """The loss of each row."""
+    n_rows, n_outputs = scores.shape
+    columns = np.zeros((1 + n_outputs + targets.shape[1], round_up(n_rows, 16)), scores.dtype)
+    losses, score_rows, target_rows = (
+        columns[:1],
+        columns[1 : 1 + n_outputs],
+        columns[1 + n_outputs :],
+    )
+    losses[:], score_rows[:, :n_rows], target_rows[:, :n_rows] = 1, scores.T, targets.T
+    weigh_losses(loss, score_rows, n_outputs, n_rows, target_rows, losses)
+    return losses[0, :n_rows]

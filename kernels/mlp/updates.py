@@ -1,0 +1,91 @@
+"""The gradient of a block of weights, and the optimiser's step on it while it is still in cache."""
+
+from typing import NamedTuple
+
+from ..runtime import Floats, jit
+from ..simd import TILE_ROWS, fma, lane_sum, lanes, load, matrix_at, splat, sqrt, store
+from .network import Layer
+from .products import ADD, WRITE, multiply
+
+ADAM, MOMENTUM, NESTEROV = range(3)
+SUM = 3  # Leaves the weights alone, and adds up their gradients as the first moment.
+
+# The rows of weights in a block, and the most samples whose deltas stay in cache beside it.
+BLOCK_ROWS = 8 * TILE_ROWS
+BLOCK_SAMPLES = 256
+
+
+class Rule(NamedTuple):
+    kind: int
+    rate: float = 0.0
+    alpha: float = 0.0
+    """The L2 penalty."""
+    beta_1: float = 0.0
+    """The momentum."""
+    beta_2: float = 0.0
+    epsilon: float = 0.0
+
+
+@jit(inline=True)
+def rule_for_batch(rule: Rule, step: int, scale: float) -> Rule:
+    """Fold Adam's bias correction into the rate, and the batch's weight into the penalty."""
+    rate = rule.rate
+    if rule.kind == ADAM:
+        rate *= sqrt(1 - rule.beta_2 ** float(step)) / (1 - rule.beta_1 ** float(step))
+    return Rule(rule.kind, rate, rule.alpha * scale, rule.beta_1, rule.beta_2, rule.epsilon)
+
+
+@jit(inline=True)
+def fill_gradient(
+    layer: Layer, first: int, stop: int, inputs: Floats, deltas: Floats, n_rows: int, out: Floats
+) -> None:
+    """The gradient of the loss for rows `first` to `stop` of the layer's matrix."""
+    n_weights = min(stop, layer.n_inputs) - first
+    for row in range(0, n_rows, BLOCK_SAMPLES):
+        left = matrix_at(inputs, (row * layer.input_step + first, layer.input_step))
+        right = matrix_at(deltas, (row * layer.step, layer.step))
+        shape = n_weights, min(BLOCK_SAMPLES, n_rows - row), layer.width
+        multiply(left, (1, layer.input_step), right, shape, ADD if row else WRITE, out)
+    if stop > layer.n_inputs:
+        for column in range(0, layer.width, lanes(out)):
+            total = splat(out, 0)
+            for row in range(n_rows):
+                total += load(deltas, row * layer.step + column)
+            store(out, n_weights * layer.step + column, total)
+
+
+@jit(inline=True)
+def step_rows(
+    rule: Rule,
+    layer: Layer,
+    first: int,
+    stop: int,
+    gradients: Floats,
+    parameters: Floats,
+    moments: Floats,
+) -> tuple[float, float]:
+    """Update rows of the layer's matrix. Return their penalty and their squared gradient."""
+    second_at, penalty, norm = len(parameters), splat(parameters, 0), splat(parameters, 0)
+    for row in range(first, stop):
+        alpha = splat(parameters, rule.alpha if row < layer.n_inputs else 0.0)
+        for column in range(0, layer.width, lanes(parameters)):
+            at = layer.weights_at + row * layer.step + column
+            weight, mean = load(parameters, at), load(moments, at)
+            decay = alpha * weight
+            gradient = load(gradients, (row - first) * layer.step + column) + decay
+            penalty, norm = fma(decay, weight, penalty), fma(gradient, gradient, norm)
+            if rule.kind == ADAM:
+                mean = fma(mean, rule.beta_1, gradient * (1 - rule.beta_1))
+                square = load(moments, second_at + at)
+                square = fma(square, rule.beta_2, gradient * gradient * (1 - rule.beta_2))
+                store(moments, second_at + at, square)
+                weight = fma(mean / (sqrt(square) + rule.epsilon), -rule.rate, weight)
+            elif rule.kind == SUM:
+                mean += gradient
+            else:
+                descent = gradient * -rule.rate
+                mean = fma(mean, rule.beta_1, descent)
+                weight += fma(mean, rule.beta_1, descent) if rule.kind == NESTEROV else mean
+            store(moments, at, mean)
+            store(parameters, at, weight)
+    return 0.5 * lane_sum(penalty), lane_sum(norm)
