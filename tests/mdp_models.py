@@ -1,6 +1,7 @@
 """Small decision processes, and slow, obvious solvers for them."""
 
 import numpy as np
+from scipy.optimize import linprog
 
 
 def random_arrays(seed, n_states, n_actions, n_successors, barred=0.0):
@@ -34,3 +35,22 @@ def optimal_values(P, R, gamma, terminal=False):
         if not is_better.any():
             return values
         policy = np.where(is_better, q.argmax(axis=1), policy)
+
+
+def grid_arrays(side, slip=0.0):
+    """Up, right, down and left on a square with walls. A move slips sideways by chance `slip`."""
+    P = np.zeros((side * side, 4, side * side))
+    moves = [(-1, 0), (0, 1), (1, 0), (0, -1)]
+    for row, column, action in np.ndindex(side, side, 4):
+        for turn, chance in [(0, 1 - slip), (1, slip / 2), (3, slip / 2)]:
+            to = np.clip(np.add((row, column), moves[(action + turn) % 4]), 0, side - 1)
+            P[row * side + column, action, to[0] * side + to[1]] += chance
+    return P
+
+
+def linear_program_values(P, R, gamma, terminal):
+    """The least v with v >= r + gamma P v."""
+    states, actions = np.nonzero(np.isfinite(R) & ~terminal[:, None])
+    system = gamma * P[states, actions] - np.eye(len(P))[states]
+    bounds = [(0, 0) if is_terminal else (None, None) for is_terminal in terminal]
+    return linprog(np.ones(len(P)), system, -R[states, actions], bounds=bounds).x

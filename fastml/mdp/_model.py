@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, as_vector
-from fastml._core.memory import require_memory
 from fastml._core.parameters import check_real
 from fastml._core.persistence import Persistent
 from fastml.kernels import bellman, runtime
@@ -53,7 +52,7 @@ class MDP(Persistent):
     <MDP: 2 states, 1 actions, 4 transitions, gamma 0.999>
     """
 
-    _derived = ("_model", "_state_numbers", "_action_numbers")
+    _derived = ("_model", "_world")
 
     def __init__(
         self,
@@ -220,7 +219,7 @@ class MDP(Persistent):
     @property
     def terminal(self) -> Array:
         """Whether each state is terminal."""
-        return runtime.readonly(~self._model.is_live()[: self.n_states])
+        return runtime.readonly(~self._pairs.is_live())
 
     @property
     def start(self) -> Floats:
@@ -242,18 +241,27 @@ class MDP(Persistent):
         return bellman.Model.of(self._first_pairs, rows, self._rewards, self._gamma, self._defect)
 
     @functools.cached_property
-    def _state_numbers(self) -> dict[Hashable, int]:
-        return {label: number for number, label in enumerate(self._states)}
+    def _world(self) -> bellman.World:
+        model = self._model
+        if self._outcomes is None:
+            starts, successors, chances = model.rows
+            rewards, ends = np.repeat(model.rewards, np.diff(starts)), self.terminal[successors]
+        else:
+            starts, successors, chances, rewards, ends = self._outcomes
+            ends = ends | self.terminal[successors]
+        running_chances = bellman.running_sums(starts, chances)
+        arrays = starts, running_chances, successors, rewards, ends, self.start.cumsum()
+        return bellman.World(model.first_pairs, *map(runtime.readonly, arrays))
 
-    @functools.cached_property
-    def _action_numbers(self) -> dict[Hashable, int]:
-        return {label: number for number, label in enumerate(self._actions)}
+    @property
+    def _pairs(self) -> tables.Pairs:
+        return tables.Pairs(self._first_pairs, self._pair_actions, self._states, self._actions)
 
     def _by_number(self, by_label: Mapping[Hashable, Any], name: str) -> list[Any]:
         """A list with an entry for each state, which is 0 where the mapping has none."""
-        entries = [0] * self.n_states
+        entries, numbers = [0] * self.n_states, tables.number_labels(self._states)
         for label, entry in by_label.items():
-            entries[readers.look_up(self._state_numbers, label, name)] = entry
+            entries[readers.look_up(numbers, label, name)] = entry
         return entries
 
     def _actions_of(self, chosen_pairs: Indices) -> Indices:
@@ -265,15 +273,6 @@ class MDP(Persistent):
         if self._model.can_end:
             actions[chosen_pairs < 0] = 0
         return actions
-
-    def _as_table(self, by_pair: Floats) -> Floats:
-        """An (S, A) table: -inf for actions that are not allowed, and 0 in terminal states."""
-        shape = self.n_states, self.n_actions
-        require_memory(8 * shape[0] * shape[1], f"A table of {shape[0]:,} x {shape[1]:,} values")
-        table = np.full(shape, -np.inf)
-        table[self.terminal] = 0
-        table[self._model.owners(), self._pair_actions] = by_pair
-        return table
 
     def _as_values(self, data: Data, name: str) -> Floats:
         """A writable value for each of the solver's states, and 0 for the terminal ones."""

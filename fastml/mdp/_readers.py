@@ -157,26 +157,29 @@ def read_pairs(
                 f"{name} must have one entry for each of the {n_pairs} rows of transitions; "
                 f"got shape {array.shape}."
             )
-    if (bad := (states < 0) | (states >= n_states) | (actions < 0) | (actions > MAX_STATES)).any():
-        at = bad.argmax()
+    n_actions = int(actions.max()) + 1
+    if min(states.min(), actions.min()) < 0 or states.max() >= n_states or n_actions > MAX_STATES:
+        at = np.argmax(
+            (states < 0) | (states >= n_states) | (actions < 0) | (actions >= MAX_STATES)
+        )
         raise ValueError(
             f"Pair {at} has state {states[at]}, action {actions[at]}, but states run from 0 to "
-            f"{n_states - 1} and actions from 0 to {MAX_STATES}."
+            f"{n_states - 1} and actions from 0 to {MAX_STATES - 1}."
         )
-    terminal, n_actions = as_terminal(terminal, n_states), int(actions.max()) + 1
-    picks = _sort_pairs(states, actions, n_actions)
-    if terminal.any() or (rewards == -np.inf).any():
+    terminal = as_terminal(terminal, n_states)
+    first, picks = bellman.group_pairs(states, actions, n_states), np.arange(n_pairs)
+    if first is None or terminal.any() or not rewards.min() > -np.inf:
+        picks = _sort_pairs(states, actions, n_actions)
         picks = picks[((rewards != -np.inf) & ~terminal[states])[picks]]
-    first = bellman.starts_from(np.bincount(states[picks], minlength=n_states))
-    pairs = Pairs(first, actions[picks].astype(np.int32), range(n_states), range(n_actions))
-    return Draft(pairs, terminal, copy_rows(matrix, picks, "transitions"), rewards[picks])
+        first = bellman.starts_from(np.bincount(states[picks], minlength=n_states))
+        actions, rewards = actions[picks], rewards[picks]
+    pairs = Pairs(first, actions.astype(np.int32), range(n_states), range(n_actions))
+    return Draft(pairs, terminal, copy_rows(matrix, picks, "transitions"), rewards.copy())
 
 
 def _sort_pairs(states: Indices, actions: Indices, n_actions: int) -> Indices:
     keys = states * n_actions + actions
-    if (keys[1:] > keys[:-1]).all():
-        return np.arange(len(keys))
-    order = np.argsort(keys)
+    order = np.argsort(keys, kind="stable")
     if (repeated := np.diff(keys[order]) == 0).any():
         at = order[repeated.argmax()]
         raise ValueError(f"The pair of state {states[at]}, action {actions[at]} is listed twice.")

@@ -93,7 +93,7 @@ class Solution(Persistent):
     def _look_ahead(self, values: Floats) -> Floats:
         model = self.mdp._model
         later = bellman.expectations(model.rows, self.mdp._as_values(values, "values"))
-        return self.mdp._as_table(model.rewards + model.gamma * later)
+        return self.mdp._pairs.as_table(model.rewards + model.gamma * later)
 
     def __repr__(self) -> str:
         return (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_array, as_floats, as_vector
+from fastml._core.memory import require_memory
 from fastml.kernels import bellman, primitives
 
 MAX_STATES = 2**31 - 2
@@ -22,6 +23,21 @@ class Pairs(NamedTuple):
     state_labels: Sequence[Hashable]
     action_labels: Sequence[Hashable]
 
+    def is_live(self) -> Array:
+        return np.diff(self.first)[: len(self.state_labels)] > 0
+
+    def owners(self) -> Indices:
+        return bellman.owners_from(self.first)
+
+    def as_table(self, by_pair: Floats) -> Floats:
+        """An (S, A) table: -inf for actions that are not allowed, and 0 in terminal states."""
+        shape = len(self.state_labels), len(self.action_labels)
+        require_memory(8 * shape[0] * shape[1], f"A table of {shape[0]:,} x {shape[1]:,} values")
+        table = np.full(shape, -np.inf)
+        table[~self.is_live()] = 0
+        table[self.owners(), self.actions] = by_pair
+        return table
+
     def describe(self, pair: int) -> str:
         state = int(np.searchsorted(self.first, pair, side="right")) - 1
         action = self.action_labels[int(self.actions[pair])]
@@ -29,6 +45,10 @@ class Pairs(NamedTuple):
 
     def describe_entry(self, starts: Indices, entry: int) -> str:
         return self.describe(int(np.searchsorted(starts, entry, side="right")) - 1)
+
+
+def number_labels(labels: Sequence[Hashable]) -> dict[Hashable, int]:
+    return {label: number for number, label in enumerate(labels)}
 
 
 def is_sparse(data: Data) -> bool:
@@ -103,7 +123,7 @@ def copy_rows(matrix: Any, picks: Indices, name: str) -> bellman.Rows:
 
 
 def check_actions(pairs: Pairs, terminal: Array) -> None:
-    if (idle := (pairs.first[1:] == pairs.first[:-1]) & ~terminal).any():
+    if (idle := ~(pairs.is_live() | terminal)).any():
         state = pairs.state_labels[int(idle.argmax())]
         raise ValueError(
             f"State {state!r} has no allowed action. Give it one, or make it terminal."

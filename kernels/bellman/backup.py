@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..runtime import Floats, Indices, jit, map_blocks
+from ..runtime import Floats, Indices, jit, map_blocks, readonly
 from ..simd import fetch, fma, maximum, minimum, put
 from .model import Model, Plan
 from .rows import ROUNDOFF, Rows, expectation
@@ -54,16 +54,23 @@ def _back_up(
 
 
 @jit
-def _choose_by_reward(
-    first_pairs: Indices, rewards: Floats, improved: Floats, policy: Indices
+def _fill_best_pairs(
+    first_pairs: Indices, merits: Floats, highest: Floats, policy: Indices
 ) -> None:
     for state in range(len(policy)):
         best, chosen = -math.inf, -1
         for pair in range(fetch(first_pairs, state), fetch(first_pairs, state + 1)):
-            chosen = pair if fetch(rewards, pair) > best else chosen
-            best = maximum(fetch(rewards, pair), best)
-        put(improved, state, best if chosen >= 0 else 0.0)
+            chosen = pair if fetch(merits, pair) > best else chosen
+            best = maximum(fetch(merits, pair), best)
+        put(highest, state, best if chosen >= 0 else 0.0)
         put(policy, state, chosen)
+
+
+def best_pairs(first_pairs: Indices, merits: Floats) -> tuple[Floats, Indices]:
+    """Each state's highest merit and its first pair with it, or 0 and -1 if none is above -inf."""
+    best, policy = np.empty(len(first_pairs) - 1), np.empty(len(first_pairs) - 1, np.int64)
+    _fill_best_pairs(readonly(first_pairs), readonly(merits), best, policy)
+    return best, policy
 
 
 class Bellman:
@@ -79,19 +86,20 @@ class Bellman:
         The latest v, T v, and the pairs that attain it. Ties go to the lowest action.
     low, high
         The extremes of T v - v.
+    unsettled
+        The fraction of the states whose action changed.
     rounding
         Bounds the error in each entry of T v - v.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, n_states = model, model.n_states
-        self.values, self.improved = np.zeros(n_states), np.empty(n_states)
-        self.policy = np.empty(n_states, np.int64)
+        self.values = np.zeros(n_states)
+        self.improved, self.policy = best_pairs(model.first_pairs, model.rewards)
         self._ceilings, self._drift = model.rewards.copy(), 0.0
         self._nanoseconds = 3 + (len(model.rewards) + len(model.rows.successors) / 4) / n_states
-        _choose_by_reward(model.first_pairs, model.rewards, self.improved, self.policy)
         self.low, self.high = extremes(self.improved)
-        self.n_changed, self.rounding, self._magnitude = n_states, 0.0, 0.0
+        self.unsettled, self.rounding, self._magnitude = 1.0, model.reward_error, 0.0
 
     def apply(self, values: Floats, *, centre: bool = False) -> float:
         """Back up `values`, a writable array. With `centre`, first subtract the constant returned.
@@ -102,7 +110,7 @@ class Bellman:
         model, earlier_rounding = self.model, self.rounding
         shift, rise, self._magnitude = replace(self.values, values, centre and not model.can_end)
         self._drift += model.gamma * rise
-        reach = self._magnitude + abs(rise) + abs(self._drift) + max(-self.low, self.high)
+        reach = self._magnitude + abs(rise) + abs(self._drift) + self.residual
         self._drift += earlier_rounding + (model.row_error + 8 * ROUNDOFF) * reach
         arguments = (
             *model[:4],
@@ -116,19 +124,28 @@ class Bellman:
             lambda start, stop: _back_up(start, stop, *arguments), len(values), self._nanoseconds
         )
         lows, highs, changes = zip(*blocks, strict=True)
-        self.low, self.high, self.n_changed = min(lows), max(highs), sum(changes)
+        self.low, self.high, self.unsettled = min(lows), max(highs), sum(changes) / len(values)
         self.rounding = (model.row_error + 2 * ROUNDOFF) * self._magnitude
-        self.rounding += 3 * ROUNDOFF * max(-self.low, self.high)
+        self.rounding += 3 * ROUNDOFF * self.residual + model.reward_error
         return shift
 
     @property
     def span(self) -> float:
         return self.high - self.low
 
+    @property
+    def level(self) -> float:
+        """The part of T v - v that is common to all states, and can be ignored."""
+        return 0.0 if self.model.can_end else (self.low + self.high) / 2
+
+    @property
+    def residual(self) -> float:
+        return max(-self.low, self.high)
+
     def error_bound(self) -> float:
         """How far `plan` may be from the optimal values, for gamma below 1."""
         gamma = self.model.gamma
-        assembling = 8 * ROUNDOFF * gamma * (max(-self.low, self.high) + self.span)
+        assembling = 8 * ROUNDOFF * gamma * (self.residual + self.span)
         return (gamma * self.span / 2 + self.rounding + assembling) / (1 - gamma)
 
     def plan(self, n_iter: int) -> Plan:

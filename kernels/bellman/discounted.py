@@ -4,15 +4,23 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+import numpy as np
+
 from ..runtime import Floats
 from .backup import Bellman
+from .chain import KRYLOV_STEPS, Evaluator
 from .model import Model, Plan
+from .series import Series
+from .sweeps import Sweeper, affordable_rounds
 
 Method: TypeAlias = Callable[[Bellman, float], Iterator[None]]
 """`method(bellman, span)` backs up one guess a step, aiming for that span of T v - v."""
 
 # Steps without a better bound that are put down to chance, once rounding could explain them.
 PATIENCE = 10
+FIRST_KRYLOV_STEPS = 12
+# However unsettled a policy is, evaluating it should cut the span to this fraction.
+ROUGHEST = 0.03
 
 
 def solve_discounted(
@@ -48,3 +56,71 @@ def value_iteration(bellman: Bellman, span: float) -> Iterator[None]:
     while True:
         bellman.apply(bellman.improved, centre=True)
         yield
+
+
+def policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
+    """The next guess is the greedy policy's own value, as closely as rounding allows."""
+    evaluator, guess = Evaluator(bellman.model), np.empty_like(bellman.values)
+    while True:
+        _fill_gaps(bellman, bellman.level, guess)
+        evaluator.solve(bellman.policy, guess, bellman.rounding / 8)
+        guess += bellman.values
+        bellman.apply(guess, centre=True)
+        yield
+
+
+def modified_policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
+    """The next guess is a rough value of the greedy policy, and a close one once that settles."""
+    series, mixes_fast = Series(bellman.model, bellman.policy), True
+    while mixes_fast:
+        guess, target = bellman.improved.copy(), _worthwhile_residual(bellman, span)
+        mixes_fast = series.add(bellman, target, guess)
+        bellman.apply(guess, centre=True)
+        yield
+    del series, guess
+    yield from _slow_policy_iteration(bellman, span)
+
+
+def _worthwhile_residual(bellman: Bellman, span: float) -> float:
+    """The more states just changed action, the less an exact evaluation is worth."""
+    return max(span, bellman.rounding / 4, bellman.span * min(ROUGHEST, bellman.unsettled))
+
+
+def _slow_policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
+    """Gauss-Seidel sweeps spread better actions, and BiCGSTAB evaluates them.
+
+    The true values are about v + gain / (1 - gamma). Sweeps work best from below, where a good
+    value overrides its neighbours at once, so the gain starts as low as it could be.
+    """
+    model, gamma = bellman.model, bellman.model.gamma
+    sweeper, evaluator, most_rounds = Sweeper(model), Evaluator(model), affordable_rounds(model)
+    guess, gain, first_span = bellman.values.copy(), bellman.low, bellman.span
+    if model.can_end:
+        guess[model.is_live()] += gain / (1 - gamma)
+        gain = 0.0
+    n_rounds, n_steps, earlier_span = most_rounds, FIRST_KRYLOV_STEPS, math.inf
+    while True:
+        sweeper.improve(guess, gain, n_rounds)
+        gain += (1 - gamma) * bellman.apply(guess, centre=True)
+        yield
+        # Effort grows while the span is slow to fall, up to policy iteration, which cannot fail.
+        if bellman.span > earlier_span / 2:
+            n_rounds, n_steps = (
+                min(most_rounds, 2 * n_rounds + 1),
+                min(n_steps * 9 // 8 + 1, KRYLOV_STEPS),
+            )
+        else:
+            n_rounds //= 2
+        earlier_span, target = bellman.span, _worthwhile_residual(bellman, span)
+        _fill_gaps(bellman, gain, guess)
+        # A span above the first marks a front of better values that is still crossing the states.
+        if bellman.span > first_span and n_steps < KRYLOV_STEPS:
+            evaluator.approach(bellman.policy, guess, 3 * n_steps // 2)
+        else:
+            evaluator.solve(bellman.policy, guess, target, n_steps)
+        guess += bellman.values
+
+
+def _fill_gaps(bellman: Bellman, gain: float, out: Floats) -> None:
+    np.subtract(bellman.improved, bellman.values, out=out)
+    out -= gain

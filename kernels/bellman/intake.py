@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import Floats, Indices, jit, map_blocks
+from ..runtime import Floats, Indices, jit, map_blocks, readonly
 from ..simd import bitmask, count_bits, fetch, lane_sum, lanes, load, put, splat
 from .rows import ROUNDOFF, Rows, map_rows, starts_from
 
@@ -68,6 +68,27 @@ def sparsify(dense: Floats, picks: Indices) -> Rows:
         nanoseconds,
     )
     return Rows.of(*arrays)
+
+
+@jit
+def _fill_first_pairs(states: Indices, actions: Indices, first_pairs: Indices) -> bool:
+    latest, earlier_action = -1, 0
+    for pair in range(len(states)):
+        state, action = fetch(states, pair), fetch(actions, pair)
+        if state < latest or (state == latest and action <= earlier_action):
+            return False
+        while latest < state:
+            latest += 1
+            put(first_pairs, latest, pair)
+        earlier_action = action
+    return True
+
+
+def group_pairs(states: Indices, actions: Indices, n_states: int) -> Indices | None:
+    """Where each state's pairs begin, or None unless the pairs strictly ascend."""
+    first_pairs = np.full(n_states + 1, len(states))
+    is_sorted = _fill_first_pairs(readonly(states), readonly(actions), first_pairs)
+    return first_pairs if is_sorted else None
 
 
 class Audit(NamedTuple):

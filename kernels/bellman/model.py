@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime import Array, Floats, Indices, readonly
-from .rows import Rows, expectation_error
+from .rows import (
+    ROUNDOFF,
+    Rows,
+    expectation_error,
+    expectations,
+    owners_from,
+    starts_from,
+    take_rows,
+)
 
 
 class Model(NamedTuple):
@@ -17,6 +25,7 @@ class Model(NamedTuple):
     gamma: float
     can_end: bool  # Whether any state is terminal.
     row_error: float  # Bounds the error of an expectation, relative to the largest value.
+    reward_error: float = 0.0  # Bounds the error of any reward.
 
     @classmethod
     def of(
@@ -40,9 +49,36 @@ class Model(NamedTuple):
     def is_live(self) -> Array:
         return self.first_pairs[1:] > self.first_pairs[:-1]
 
-    def owners(self) -> Indices:
-        """The state of each pair."""
-        return np.repeat(np.arange(self.n_states), np.diff(self.first_pairs))
+    def owners(self, pairs: Indices | None = None) -> Indices:
+        """The state of each of `pairs`, by default all."""
+        owners = owners_from(self.first_pairs)
+        return owners if pairs is None else owners[pairs]
+
+    def keeping(self, pairs: Indices) -> "Model":
+        """The model with only these pairs, one for each live state."""
+        return self._replace(
+            first_pairs=readonly(starts_from(self.is_live())),
+            rows=take_rows(self.rows, pairs),
+            rewards=readonly(self.rewards[pairs]),
+        )
+
+    def mixing(self, chances: Floats) -> "Model":
+        """The model in which each live state's one pair mixes its present ones by `chances`."""
+        n_pairs, live_starts = len(chances), np.unique(self.first_pairs)
+        weights = Rows.of(live_starts, np.arange(n_pairs), chances)
+        product = weights.as_matrix(n_pairs) @ self.rows.as_matrix(self.n_states)
+        rows = Rows.of(product.indptr, product.indices, product.data).merged(self.n_states)
+        # Each sum rounds once for each action, and so did the sum that scaled the chances.
+        mixing_error = 2 * ROUNDOFF * int(np.diff(live_starts).max(initial=0))
+        rewards, sizes = (
+            expectations(weights, self.rewards),
+            expectations(weights, abs(self.rewards)),
+        )
+        rewards[np.abs(rewards) <= mixing_error * sizes] = 0
+        mixed = Model.of(
+            starts_from(self.is_live()), rows, rewards, self.gamma, self.row_error + mixing_error
+        )
+        return mixed._replace(reward_error=2 * mixing_error * sizes.max(initial=0))
 
 
 class Plan(NamedTuple):

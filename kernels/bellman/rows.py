@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
 from ..simd import (
+    convert,
     fetch,
     fma,
     gather,
@@ -58,34 +59,35 @@ class Rows(NamedTuple):
 
 @jit(inline=True)
 def expectation(rows: Rows, row: int, values: Floats) -> float:
-    """The mean of `values` over a row's successors."""
+    """The mean of `values` over the successors of a row, which must have some."""
     start, stop = fetch(rows.starts, row), fetch(rows.starts, row + 1)
     if stop - start >= LONG_ROW:
         return _long_expectation(rows.successors, rows.probabilities, start, stop, values)
     total = 0.0
-    for at in range(start, start + LONG_ROW - 1):  # A constant count unrolls in full.
-        if at >= stop:
-            break
+    for count in range(LONG_ROW - 1):  # A constant range unrolls in full.
+        at = start + count
         total = fma(fetch(rows.probabilities, at), fetch(values, fetch(rows.successors, at)), total)
+        if count + 1 == stop - start:
+            break
     return total
 
 
-@jit
+@jit(inline=True)
 def _long_expectation(
     successors: Indices, probabilities: Floats, start: int, stop: int, values: Floats
 ) -> float:
     shift = fetch(successors, start) - start
     if fetch(successors, stop - 1) == shift + stop - 1:  # A run of states needs no indices.
-        sums = registers(values, 2)
+        sums = registers(probabilities, 2)
         whole = stop - (stop - start) % lanes(sums)
         for at in range(start, whole, lanes(sums)):
             sums = fma(load_as(sums, probabilities, at), load_as(sums, values, shift + at), sums)
         tail = load_as(sums, values, shift + whole, stop - whole)
         return float(lane_sum(fma(load_as(sums, probabilities, whole, stop - whole), tail, sums)))
-    sums, offsets = zeros(values, FEWEST_LANES), zeros(successors, FEWEST_LANES)
+    sums, offsets = zeros(probabilities, FEWEST_LANES), zeros(successors, FEWEST_LANES)
     whole = stop - (stop - start) % FEWEST_LANES
     for at in range(start, whole, FEWEST_LANES):
-        reached = gather(values, load_as(offsets, successors, at))
+        reached = convert(gather(values, load_as(offsets, successors, at)), sums)
         sums = fma(load_as(sums, probabilities, at), reached, sums)
     total: float = lane_sum(sums)
     for at in range(whole, stop):
@@ -101,7 +103,8 @@ def expectation_error(longest_row: int) -> float:
 @jit
 def _fill_expectations(start: int, stop: int, rows: Rows, values: Floats, out: Floats) -> None:
     for row in range(start, stop):
-        put(out, row, expectation(rows, row, values))
+        is_empty = fetch(rows.starts, row) == fetch(rows.starts, row + 1)
+        put(out, row, 0.0 if is_empty else expectation(rows, row, values))
 
 
 def expectations(rows: Rows, values: Floats) -> Floats:
@@ -114,7 +117,7 @@ def expectations(rows: Rows, values: Floats) -> Floats:
 def map_rows(kernel: Callable[..., R], starts: Indices, *arguments: object) -> list[R]:
     """Call `kernel(start, stop, *arguments)` on blocks of the rows that `starts` delimits."""
     n_rows = len(starts) - 1
-    nanoseconds = 1 + 0.4 * int(starts[-1]) / max(n_rows, 1)
+    nanoseconds = 2 + 0.5 * int(starts[-1] - starts[0]) / max(n_rows, 1)
     return map_blocks(lambda start, stop: kernel(start, stop, *arguments), n_rows, nanoseconds)
 
 
@@ -124,16 +127,25 @@ def starts_from(lengths: Indices) -> Indices:
     return starts
 
 
+def owners_from(starts: Indices) -> Indices:
+    """The row that each entry belongs to."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
 @jit
-def _fill_starts(source: Indices, picks: Indices, starts: Indices) -> None:
-    total = starts[0] = 0
+def fill_starts(source: Indices, picks: Indices, starts: Indices) -> int:
+    """Lay the picked rows end to end from `starts[0]`, and return where they stop."""
+    total: int = starts[0]
     for row in range(len(picks)):
-        total += fetch(source, fetch(picks, row) + 1) - fetch(source, fetch(picks, row))
+        pick = fetch(picks, row)
+        if pick >= 0:
+            total += fetch(source, pick + 1) - fetch(source, pick)
         put(starts, row + 1, total)
+    return total
 
 
 @jit
-def _copy_rows(
+def copy_rows(
     start: int,
     stop: int,
     source: Rows,
@@ -145,7 +157,7 @@ def _copy_rows(
     offsets, weights = zeros(successors, 8), zeros(probabilities, 8)
     for row in range(start, stop):
         first, end = fetch(starts, row), fetch(starts, row + 1)
-        shift = fetch(source.starts, fetch(picks, row)) - first
+        shift = fetch(source.starts, max(fetch(picks, row), 0)) - first
         for at in range(first, end, lanes(weights)):
             left = end - at
             store(successors, at, load_as(offsets, source.successors, at + shift, left), left)
@@ -153,9 +165,19 @@ def _copy_rows(
 
 
 def take_rows(source: Rows, picks: Indices) -> Rows:
-    """A compact copy of the rows numbered in `picks`, an int64 array."""
-    starts, picks = np.empty(len(picks) + 1, np.int64), readonly(picks)
-    _fill_starts(source.starts, picks, starts)
+    """A compact copy of the rows numbered in `picks`, an int64 array. -1 gives an empty row."""
+    starts, picks = np.zeros(len(picks) + 1, np.int64), readonly(picks)
+    fill_starts(source.starts, picks, starts)
     successors, probabilities = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-    map_rows(_copy_rows, starts, source, picks, starts, successors, probabilities)
+    map_rows(copy_rows, starts, source, picks, starts, successors, probabilities)
     return Rows(readonly(starts), readonly(successors), readonly(probabilities))
+
+
+@jit(inline=True)
+def holding_time(rows: Rows, row: int, state: int, gamma: float) -> float:
+    """The discounted number of steps that `row` takes to leave `state`, or 1 if that is endless."""
+    leaving = 1.0
+    for at in range(fetch(rows.starts, row), fetch(rows.starts, row + 1)):
+        if fetch(rows.successors, at) == state:
+            leaving -= gamma * fetch(rows.probabilities, at)
+    return 1 / leaving if leaving > 0 else 1.0

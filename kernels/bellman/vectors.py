@@ -5,12 +5,16 @@ import math
 from ..runtime import Floats, jit
 from ..simd import (
     fetch,
+    fma,
     lane_max,
     lane_min,
+    lane_sum,
     lanes,
     load,
+    load_as,
     maximum,
     minimum,
+    registers,
     splat,
     store,
 )
@@ -41,3 +45,24 @@ def replace(old: Floats, new: Floats, centre: bool) -> tuple[float, float, float
         rises = maximum(rises, new[at] - shift - old[at])
         old[at] = new[at] - shift
     return shift, lane_max(rises), max(shift - low, high - shift)
+
+
+@jit
+def dot(a: Floats, b: Floats) -> float:
+    sums = registers(a, 2)
+    for at in range(0, len(a), lanes(sums)):
+        sums = fma(load_as(sums, a, at, len(a) - at), load_as(sums, b, at, len(a) - at), sums)
+    return float(lane_sum(sums))
+
+
+@jit
+def combine(a: Floats, factor: float, b: Floats, out: Floats) -> float:
+    """Set `out`, which may be either input, to `a + factor * b`. Return its largest magnitude."""
+    largest, whole = splat(a, 0), len(a) - len(a) % lanes(a)
+    for at in range(0, whole, lanes(a)):
+        mixed = fma(load(b, at), factor, load(a, at))
+        largest = maximum(largest, abs(mixed))
+        store(out, at, mixed)
+    mixed = fma(load(b, whole, len(a) - whole), factor, load(a, whole, len(a) - whole))
+    store(out, whole, mixed, len(a) - whole)
+    return float(lane_max(maximum(largest, abs(mixed))))
