@@ -4,12 +4,15 @@ import functools
 import itertools
 
 import numpy as np
+import pytest
 from scipy import sparse, stats
 
 from bench.contest import OURS, Family
 
 TOL = 1e-6
 NO_CAP = 10**8
+# It takes nested lists, and is already several times slower than QuantEcon at this size.
+MDPSOLVER_PAIRS = 200_000
 
 
 def from_table(transitions, rewards, gamma):
@@ -121,6 +124,8 @@ def quantecon(method, threads, pairs, gamma):
 def mdpsolver(threads, pairs, gamma):
     import mdpsolver
 
+    if len(pairs[0]) > MDPSOLVER_PAIRS:
+        return None
     states, _, transitions, rewards = pairs
     matrix = sparse.csr_array(transitions)
 
@@ -136,8 +141,11 @@ def mdpsolver(threads, pairs, gamma):
         tranMatColumns=split(split(matrix.indices.tolist(), matrix.indptr), first_pairs),
     )
 
+    # Unless it is given a start, it goes on from its last solution.
+    start = {"initPolicy": [0] * matrix.shape[1], "initValueVector": [0.0] * matrix.shape[1]}
+
     def solve():
-        model.solve(tolerance=TOL, parallel=threads > 1)
+        model.solve(tolerance=TOL, parallel=threads > 1, **start)
         return model.getValueVector()
 
     return solve
@@ -153,7 +161,83 @@ def certified_error(values, pairs, gamma):
     return max(1, np.abs(best - (values - level) - (1 - gamma) * level).max() / (1 - gamma) / TOL)
 
 
+def environment(task, n_episodes):
+    gymnasium = pytest.importorskip("gymnasium")
+    name = max(name for name in gymnasium.registry if name.startswith(f"{task}-v"))
+    return {"env": gymnasium.make(name), "n_episodes": n_episodes}
+
+
+def learn_compiled(threads, env, n_episodes):
+    from fastml.mdp import MDP, QLearning
+
+    model, limit = MDP.from_gymnasium(env, gamma=0.99), env.spec.max_episode_steps
+    settings = {"learning_rate": 0.3, "epsilon": 0.1, "max_steps": limit, "random_state": 0}
+    return lambda: QLearning(n_episodes=n_episodes, **settings).fit(model).returns_
+
+
+def learn_in_python(threads, env, n_episodes):
+    def learn():
+        rng, returns = np.random.default_rng(0), np.zeros(n_episodes)
+        q_values = np.zeros((env.observation_space.n, env.action_space.n))
+        for episode in range(n_episodes):
+            state, is_over = env.reset(seed=None if episode else 0)[0], False
+            while not is_over:
+                row = q_values[state]
+                explores = rng.random() < 0.1 or not row.any()
+                action = int(rng.integers(len(row)) if explores else row.argmax())
+                state, reward, terminated, truncated, _ = env.step(action)
+                later = 0 if terminated else q_values[state].max()
+                row[action] += 0.3 * (reward + 0.99 * later - row[action])
+                returns[episode] += reward
+                is_over = terminated or truncated
+        return returns
+
+    return learn
+
+
+def late_shortfall(returns, env, n_episodes):
+    """Minus the mean return of the last third, as a fraction of the largest single reward."""
+    table = env.unwrapped.P.values()
+    largest = max(o[2] for choices in table for outcomes in choices.values() for o in outcomes)
+    return -returns[-n_episodes // 3 :].mean() / largest
+
+
 FAMILIES = [
+    Family(
+        key="mdp_solve",
+        title="Solving decision processes",
+        target=3,
+        method="`solve` to an error of 1e-6, on a model already built, against modified policy "
+        "iteration with no cap. Quality is the error that one backup in NumPy proves.",
+        contenders={
+            OURS: functools.partial(ours, "solve"),
+            "quantecon": functools.partial(quantecon, "modified_policy_iteration"),
+            "mdpsolver": mdpsolver,
+        },
+        cases={
+            "random, 100 states x 5 actions, gamma 0.9": lambda: random(100, 5, 5, 0.9),
+            "random, 1,009 x 10, gamma 0.9999": lambda: random(1009, 10, 10, 0.9999),
+            "random, 20,011 x 7, gamma 0.99": lambda: random(20_011, 7, 6, 0.99),
+            "random, two successors, 20,011 x 3, gamma 0.999": lambda: random(20_011, 3, 2, 0.999),
+            "random, 1,000,000 x 4, gamma 0.99": lambda: random(10**6, 4, 4, 0.99),
+            "grid with a goal, 11 x 11, gamma 0.99": lambda: grid(11, 0.99),
+            "grid with a goal, 101 x 101, gamma 0.9": lambda: grid(101, 0.9),
+            "grid with a goal, 301 x 301, gamma 0.9999": lambda: grid(301, 0.9999),
+            "grid without a goal, 61 x 61, gamma 0.999": lambda: grid(61, 0.999, goal=False),
+            "inventory, 151 levels, gamma 0.98": lambda: inventory(150, 10, 0.98),
+            "inventory, 401 levels, gamma 0.999": lambda: inventory(400, 20, 0.999),
+            "growth, 500 levels, gamma 0.95": lambda: growth(500, 0.95),
+            "dense, 101 x 5, gamma 0.9, float32": lambda: dense(101, 5, 0.9, "f4"),
+            "dense, 701 x 9, gamma 0.999": lambda: dense(701, 9, 0.999),
+        },
+        loss=certified_error,
+        slack=1,
+        first_calls={
+            "mdp.solve": "from fastml.mdp import MDP, solve\n"
+            "moves = np.eye(20)[np.arange(40).reshape(20, 2) * 7 % 20]\n"
+            "solve(MDP(moves, np.arange(20), gamma=0.99))"
+        },
+    ),
     Family(
         key="mdp_value_iteration",
         title="Value iteration",
@@ -179,6 +263,40 @@ FAMILIES = [
         first_calls={
             "value_iteration": "from fastml.mdp import MDP, value_iteration\n"
             "value_iteration(MDP(np.full((4, 2, 4), 0.25), np.eye(4, 2), gamma=0.9))"
+        },
+    ),
+    Family(
+        key="mdp_build",
+        title="Building decision processes",
+        target=1,
+        method="`MDP.from_pairs`, which copies and checks every transition, against `DiscreteDP`, "
+        "which keeps the caller's matrix without reading it.",
+        contenders={OURS: build_ours, "quantecon": build_quantecon},
+        cases={
+            "random, 100 states x 5 actions": lambda: random(100, 5, 5, 0.9),
+            "grid, 301 x 301": lambda: grid(301, 0.99),
+            "growth, 500 levels": lambda: growth(500, 0.95),
+            "dense, 301 x 9": lambda: dense(301, 9, 0.95),
+        },
+        loss=lambda model, pairs, gamma: 0,
+        slack=0,
+    ),
+    Family(
+        key="mdp_learning",
+        title="Q-learning",
+        target=100,
+        method="`QLearning` on the environment's `MDP`, against the usual NumPy loop over its "
+        "`step`, with the same settings. Quality is the mean return of the last third of episodes.",
+        contenders={OURS: learn_compiled, "python loop": learn_in_python},
+        cases={
+            "Taxi, 1,500 episodes": lambda: environment("Taxi", 1500),
+            "FrozenLake, 3,000 episodes": lambda: environment("FrozenLake", 3000),
+        },
+        loss=late_shortfall,
+        slack=0.1,
+        first_calls={
+            "QLearning": "from fastml.mdp import MDP, QLearning\n"
+            "QLearning(n_episodes=9).fit(MDP(np.full((4, 2, 4), 0.25), np.eye(4, 2), gamma=0.9))"
         },
     ),
 ]
