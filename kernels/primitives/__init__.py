@@ -2,14 +2,36 @@
 
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
+from .select import SELECT_PADDING, first_bits, select
+from .shortlist import (
+    Shortlists,
+    append,
+    append_lanes,
+    empty_shortlists,
+    is_crowded,
+    shortlist_scratch,
+    sort_list,
+    trim,
+)
 from .streams import integer_below, new_stream, uniform, weighted_position
 
 __all__ = [
+    "SELECT_PADDING",
+    "Shortlists",
+    "append",
+    "append_lanes",
+    "empty_shortlists",
+    "first_bits",
     "integer_below",
+    "is_crowded",
     "largest_magnitude",
     "losses",
     "new_stream",
     "safe_scale",
+    "select",
+    "shortlist_scratch",
+    "sort_list",
+    "trim",
     "uniform",
     "weighted_position",
 ]

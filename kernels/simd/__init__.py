@@ -1,10 +1,10 @@
 """Explicit vectors and the register tile. This is the only package that emits LLVM."""
 
-from .arithmetic import fma, maximum, minimum, sqrt, where
+from .arithmetic import dot_pairs, fma, maximum, minimum, sqrt, where
 from .atomics import atomic_add, atomic_fetch, atomic_max, pause
 from .denormals import flush_denormals, restore_denormals
 from .emit import Vector
-from .functions import exp, log, polynomial
+from .functions import asin, exp, log, polynomial
 from .lanes import (
     bitmask,
     compress,
@@ -47,6 +47,7 @@ __all__ = [
     "Product",
     "RowStarts",
     "Vector",
+    "asin",
     "atomic_add",
     "atomic_fetch",
     "atomic_max",
@@ -55,6 +56,7 @@ __all__ = [
     "convert",
     "copy_transposed",
     "count_bits",
+    "dot_pairs",
     "exp",
     "fetch",
     "flush_denormals",

@@ -147,3 +147,12 @@ def maximum(code: Emitter, a: Operand, b: Operand) -> ir.Value:
 def where(code: Emitter, mask: Operand, yes: Operand, no: Operand) -> ir.Value:
     """`yes if mask else no`."""
     return code.builder.select(mask.value, code.cast(yes, code.result), code.cast(no, code.result))
+
+
+@instruction(lambda a, b: a if a == b and a.dtype == types.int32 else None)
+def dot_pairs(code: Emitter, a: Operand, b: Operand) -> ir.Value:
+    """Read each int32 lane as two int16, and add their two products: one instruction on x86."""
+    builder, width = code.builder, code.result.lanes
+    narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * width) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(x.value, narrow), wide) for x in (a, b)))
+    return builder.add(*(code.shuffle(products, products, range(i, 2 * width, 2)) for i in (0, 1)))

@@ -3,7 +3,7 @@
 import math
 
 from ..runtime import jit
-from .arithmetic import fma, maximum, minimum, where
+from .arithmetic import fma, maximum, minimum, sqrt, where
 from .emit import Vector
 from .lanes import convert, fraction_bits, from_bits, splat, to_bits
 
@@ -15,6 +15,8 @@ EXP_DOUBLE = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 EXP_SINGLE = EXP_DOUBLE[-8:]
 LOG_DOUBLE = tuple(2 / power for power in range(21, 1, -2))
 LOG_SINGLE = LOG_DOUBLE[-4:]
+# Of asin(x) / x, in x^2.
+ASIN = tuple(math.comb(2 * n, n) / (4**n * (2 * n + 1)) for n in range(23, -1, -1))
 
 
 @jit(inline=True)
@@ -62,3 +64,13 @@ def log(x: Vector) -> Vector:
     result = fma(exponent, LN2_HIGH, fma(exponent, LN2_LOW, fma(s * s * s, series, s + s)))
     special = where(x == 0, -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), result, special)
+
+
+@jit(inline=True)
+def asin(x: Vector) -> Vector:
+    """The arcsine, for x from 0 to 1."""
+    # Above 1/2 the series is slow, so use asin(x) = pi / 2 - 2 asin(sqrt((1 - x) / 2)).
+    is_large = x > 0.5
+    small = where(is_large, sqrt(0.5 - 0.5 * x), x)
+    angle = small * polynomial(small * small, ASIN)
+    return where(is_large, fma(angle, -2, math.pi / 2), angle)

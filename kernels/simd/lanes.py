@@ -137,9 +137,12 @@ def shift_in(code: Emitter, before: Operand, vector: Operand) -> ir.Value:
     return code.shuffle(before.value, vector.value, range(width - 1, 2 * width - 1))
 
 
-@instruction(lambda vector, bits: vector if vector.lanes <= 8 else None)
+@instruction(lambda vector, bits: vector if vector.lanes <= max(8, REGISTER_BITS // 32) else None)
 def compress(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
-    """Move the lanes that `bits` selects to the front, in order; the rest are arbitrary."""
+    """Move the lanes that `bits` selects to the front, in order; the rest are arbitrary.
+
+    `vector` is one register, or has at most eight lanes.
+    """
     if REGISTER_BITS < 512:
         return _compress_by_table(code, vector, bits)
     width, kind = code.result.lanes, vector.value.type

@@ -1,0 +1,82 @@
+"""Order statistics on vectors: the value that sorting would put at a given rank."""
+
+import math
+
+from ..runtime import Floats, jit
+from ..simd import (
+    bitmask,
+    compress,
+    count_bits,
+    fetch,
+    iota,
+    lane_max,
+    lanes,
+    load,
+    load_as,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+    zeros,
+)
+
+SELECT_PADDING = 32
+"""Room past the last value that `select` may read, or write in its scratch."""
+FEW = 32
+
+
+@jit(inline=True)
+def first_bits(count: int) -> int:
+    """A bitmask of the first `count` lanes."""
+    return -1 if count >= 64 else (1 << count) - 1
+
+
+@jit(inline=True)
+def _select_by_counting(values: Floats, at: int, count: int, rank: int) -> tuple[float, int]:
+    few = load_as(zeros(values, FEW), values, at, count)
+    n_below = splat(few, 0)
+    for i in range(at, at + count):
+        n_below = where(few > fetch(values, i), n_below + 1, n_below)
+    value = lane_max(where((n_below <= rank) & (iota(few) < count), few, -math.inf))
+    return value, count_bits(bitmask(few < value) & first_bits(count))
+
+
+@jit(inline=True)
+def _pivot(values: Floats, at: int, count: int, seed: int) -> float:
+    """The median of three values at scattered places, so that no input order is slow."""
+    a = fetch(values, at + ((seed >> 44 & 0xFFFFF) * count >> 20))
+    b = fetch(values, at + ((seed >> 24 & 0xFFFFF) * count >> 20))
+    c = fetch(values, at + ((seed >> 4 & 0xFFFFF) * count >> 20))
+    median: float = maximum(minimum(a, b), minimum(maximum(a, b), c))
+    return median
+
+
+@jit
+def select(values: Floats, at: int, count: int, rank: int, scratch: Floats) -> tuple[float, int]:
+    """The value of a given rank among `count` values from `at`, and how many are below it.
+
+    Each round packs the values on either side of a pivot into the two rows of `scratch`, and goes
+    on with the side that holds the rank.
+    """
+    upper, n_dropped, seed = scratch.shape[1], 0, count
+    source = values
+    while count > FEW:
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        pivot, n_below, n_above = _pivot(source, at, count, seed), 0, 0
+        for i in range(0, count, lanes(source)):
+            vector, present = load(source, at + i), first_bits(count - i)
+            below, above = bitmask(vector < pivot) & present, bitmask(vector > pivot) & present
+            store(scratch, n_below, compress(vector, below))
+            store(scratch, upper + n_above, compress(vector, above))
+            n_below += count_bits(below)
+            n_above += count_bits(above)
+        source = scratch
+        if rank - n_dropped < n_below:
+            at, count = 0, n_below
+        elif rank - n_dropped < count - n_above:
+            return pivot, n_dropped + n_below
+        else:
+            at, count, n_dropped = upper, n_above, n_dropped + count - n_above
+    value, n_below = _select_by_counting(source, at, count, rank - n_dropped)
+    return value, n_dropped + n_below
