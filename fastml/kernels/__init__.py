@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kernels import bellman as bellman
     from kernels import distances as distances
+    from kernels import kdtree as kdtree
     from kernels import mlp as mlp
+    from kernels import neighbors as neighbors
     from kernels import primitives as primitives
     from kernels import runtime as runtime
 

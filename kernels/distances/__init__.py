@@ -1,6 +1,77 @@
-"""Metrics, and the distance matrices built from them."""
+"""Metrics, distance matrices and brute-force search."""
 
-from .metrics import Chebyshev, Euclidean, Manhattan, Metric, SquaredEuclidean
-from .pairwise import pairwise
+from .brute import filter_pays, nearest
+from .directions import Directions, has_blank_rows, unit_rows
+from .metrics import (
+    Arc,
+    Chebyshev,
+    Cosine,
+    Euclidean,
+    Hamming,
+    InnerProduct,
+    Manhattan,
+    Metric,
+    Minkowski,
+    Scaled,
+    SquaredEuclidean,
+    WholeMinkowski,
+    feature_scales,
+)
+from .pairwise import condensed, pairwise
+from .quantise import (
+    RADIUS,
+    Ball,
+    Filter,
+    PairProduct,
+    Rounded,
+    empty_rounded,
+    fit_ball,
+    make_filter,
+    round_rows,
+)
+from .results import (
+    Neighbourhoods,
+    Neighbours,
+    empty_neighbours,
+    largest_totals,
+    sort_neighbourhoods,
+    write_sorted,
+)
 
-__all__ = ["Chebyshev", "Euclidean", "Manhattan", "Metric", "SquaredEuclidean", "pairwise"]
+__all__ = [
+    "RADIUS",
+    "Arc",
+    "Ball",
+    "Chebyshev",
+    "Cosine",
+    "Directions",
+    "Euclidean",
+    "Filter",
+    "Hamming",
+    "InnerProduct",
+    "Manhattan",
+    "Metric",
+    "Minkowski",
+    "Neighbourhoods",
+    "Neighbours",
+    "PairProduct",
+    "Rounded",
+    "Scaled",
+    "SquaredEuclidean",
+    "WholeMinkowski",
+    "condensed",
+    "empty_neighbours",
+    "empty_rounded",
+    "feature_scales",
+    "filter_pays",
+    "fit_ball",
+    "has_blank_rows",
+    "largest_totals",
+    "make_filter",
+    "nearest",
+    "pairwise",
+    "round_rows",
+    "sort_neighbourhoods",
+    "unit_rows",
+    "write_sorted",
+]

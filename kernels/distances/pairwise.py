@@ -10,74 +10,133 @@ from ..simd import (
     TILE_ROWS,
     copy_transposed,
     lanes,
+    load,
     registers,
     row_starts,
     store,
     tile,
     tile_width,
 )
-from .metrics import Metric
+from .metrics import Metric, Minkowski, WholeMinkowski, unscaled
 
-# A multiple of every tile's height and width. A cell's rows share the cost of packing its columns.
-CELL = 384
-# Packed columns stay in the level-2 cache while the rows pass over them.
+# Packed points stay in the level-2 cache while the rows pass over them.
 PACKED_BYTES = 1 << 18
 # Against fewer points than this, most lanes would idle, so the two sets change places.
 FEW_POINTS = 24
 
 
 @jit
-def _fill_cell(
-    metric: Metric,
-    X: Floats,
-    Y: Floats,
-    rows: tuple[int, int],
-    columns: tuple[int, int],
-    factor: float,
-    panels: Floats,
-    out: Floats,
-) -> None:
+def pack_panels(points: Floats, panels: Floats) -> None:
+    """Lay the points side by side, a tile's width to a panel. Spare lanes are left as they are."""
+    _, depth, width = panels.shape
+    for first in range(0, len(points), width):
+        count = min(width, len(points) - first)
+        copy_transposed(points, first * depth, count, depth, panels, first * depth)
+
+
+@jit
+def _fill_cell(metric: Metric, X: Floats, Y: Floats, panels: Floats, out: Floats, at: int) -> None:
+    """Write the distances from X to Y into `out`, with the corner at flat offset `at`."""
     zero = registers(panels, TILE_REGISTERS)
     width, depth = lanes(zero), X.shape[1]
-    for first in range(columns[0], columns[1], len(panels) * width):
-        n_packed = min(len(panels) * width, columns[1] - first)
-        for at in range(0, n_packed, width):
-            count = min(width, n_packed - at)
-            copy_transposed(Y, (first + at) * depth, count, depth, panels, at * depth)
-        for row in range(rows[0], rows[1], TILE_ROWS):
-            starts = row_starts(row, rows[1], depth)
-            targets = row_starts(row, rows[1], len(Y))
-            for at in range(0, n_packed, width):
-                totals = tile(metric, zero, X, starts, 1, panels, at * depth, width, depth)
+    for first in range(0, len(Y), len(panels) * width):
+        packed = Y[first : first + len(panels) * width]
+        pack_panels(packed, panels)
+        for row in range(0, len(X), TILE_ROWS):
+            starts, targets = row_starts(row, len(X), depth), row_starts(row, len(X), out.shape[1])
+            for column in range(0, len(packed), width):
+                totals = tile(metric, zero, X, starts, 1, panels, column * depth, width, depth)
                 for r in range(TILE_ROWS):
-                    distances = metric.finish(totals[r]) * factor
-                    store(out, targets[r] + first + at, distances, n_packed - at)
+                    to = at + targets[r] + first + column
+                    store(out, to, metric.finish(totals[r]), len(packed) - column)
 
 
-def pairwise(metric: Metric, X: Floats, Y: Floats, factor: float, out: Floats) -> None:
-    """Fill `out` with `factor` times each distance. If `X is Y`, half of them are mirrored."""
-    if len(Y) < min(FEW_POINTS, len(X)):
-        swapped = np.empty(out.shape[::-1], out.dtype)
-        pairwise(metric, Y, X, factor, swapped)
-        copy_transposed(swapped, 0, len(Y), len(X), out, 0)
+@jit
+def _condense(
+    cell: Floats, top: int, bottom: int, left: int, right: int, n: int, out: Floats
+) -> None:
+    """Copy what lies above the diagonal of the whole matrix to its place in `out`."""
+    for row in range(top, bottom):
+        source = (row - top) * cell.shape[1] - left
+        target = row * n - (row + 1) * (row + 2) // 2
+        for column in range(max(left, row + 1), right, lanes(cell)):
+            store(out, target + column, load(cell, source + column, right - column), right - column)
+
+
+def _empty_panels(metric: Metric, points: Floats, n_columns: int) -> Floats:
+    """Their dtype is the precision of the arithmetic. Powers need the range of float64."""
+    has_powers = isinstance(unscaled(metric), Minkowski | WholeMinkowski)
+    dtype, depth = np.dtype(np.float64 if has_powers else points.dtype), points.shape[1]
+    n_panels = min(PACKED_BYTES // (depth * dtype.itemsize), n_columns) // tile_width(dtype)
+    panels = aligned_empty((max(1, n_panels), depth, tile_width(dtype)), dtype)
+    panels.fill(0)  # Stray denormals in spare lanes would stall the arithmetic.
+    return panels
+
+
+def _nanoseconds(metric: Metric, n_rows: int, n_columns: int, points: Floats) -> float:
+    steps: int = points.shape[1] * (200 if isinstance(unscaled(metric), Minkowski) else 1)
+    return (n_rows + 32) * n_columns * (steps + 32) * points.itemsize / 400
+
+
+def _cell_side(metric: Metric, n_rows: int, points: Floats) -> int:
+    """A multiple of every tile's height and width. A cell's rows share the cost of packing."""
+    return 384 if n_rows > 2000 and _nanoseconds(metric, 384, 384, points) < 1e8 else 192
+
+
+def pairwise(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
+    """Fill `out` with every distance. If `X is Y`, half of them are mirrored."""
+    if min(len(X), len(Y)) < FEW_POINTS:
+        _few_against_many(metric, X, Y, out)
         return
-    n_rows, n_columns, depth, width = len(X), len(Y), X.shape[1], tile_width(X.dtype)
-    cells_across = math.ceil(n_columns / CELL)
-    n_cells = math.ceil(n_rows / CELL) * cells_across
-    n_panels = max(1, min(PACKED_BYTES // (depth * X.itemsize), n_columns, CELL) // width)
+    (n_rows, n_columns), side = out.shape, _cell_side(metric, len(X), X)
+    cells_across = math.ceil(n_columns / side)
+    n_cells = math.ceil(n_rows / side) * cells_across
 
     def fill_cells(start: int, stop: int) -> None:
-        panels = aligned_empty((n_panels, depth, width), X.dtype)
-        panels.fill(0)  # Stray denormals in unused lanes would stall the arithmetic.
+        panels = _empty_panels(metric, X, side)
         for cell in range(start, stop):
-            top, left = (CELL * position for position in divmod(cell, cells_across))
-            bottom, right = min(top + CELL, n_rows), min(left + CELL, n_columns)
+            top, left = side * (cell // cells_across), side * (cell % cells_across)
             if X is Y and left < top:
                 continue
-            _fill_cell(metric, X, Y, (top, bottom), (left, right), factor, panels, out)
+            rows, columns, corner = (
+                X[top : top + side],
+                Y[left : left + side],
+                top * n_columns + left,
+            )
+            _fill_cell(metric, rows, columns, panels, out, corner)
             if X is Y and left > top:
-                corner, mirrored = top * n_rows + left, left * n_rows + top
-                copy_transposed(out, corner, bottom - top, right - left, out, mirrored)
+                copy_transposed(out, corner, len(rows), len(columns), out, left * n_columns + top)
 
-    nanoseconds = (n_rows + 32) * n_columns * (depth + 32) * X.itemsize / 400
+    nanoseconds = _nanoseconds(metric, n_rows, n_columns, X) / (2 if X is Y else 1)
     map_blocks(fill_cells, n_cells, nanoseconds / n_cells)
+
+
+def _few_against_many(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
+    def fill_columns(start: int, stop: int) -> None:
+        _fill_cell(metric, X, Y[start:stop], _empty_panels(metric, X, 1), out, start)
+
+    def fill_rows(start: int, stop: int) -> None:
+        swapped = np.empty((len(Y), stop - start), out.dtype)
+        _fill_cell(metric, Y, X[start:stop], _empty_panels(metric, X, 1), swapped, 0)
+        copy_transposed(swapped, 0, len(Y), stop - start, out, start * len(Y))
+
+    few, many = sorted(out.shape)
+    task = fill_columns if len(X) <= len(Y) else fill_rows
+    map_blocks(task, many, _nanoseconds(metric, few, 1, X), multiple=64)
+
+
+def condensed(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
+    """Fill `out` with the distances above the diagonal of a square matrix, row by row."""
+    n, side = len(X), _cell_side(metric, 0, X)
+    cells_across = math.ceil(n / side)
+
+    def fill_cells(start: int, stop: int) -> None:
+        panels, scratch = _empty_panels(metric, X, side), aligned_empty((side, side), out.dtype)
+        for cell in range(start, stop):
+            top, left = side * (cell // cells_across), side * (cell % cells_across)
+            if left >= top:
+                bottom, right = min(top + side, n), min(left + side, n)
+                _fill_cell(metric, X[top:bottom], Y[left:right], panels, scratch, 0)
+                _condense(scratch, top, bottom, left, right, n, out)
+
+    map_blocks(fill_cells, cells_across**2, _nanoseconds(metric, n, n, X) / 2 / cells_across**2)

@@ -1,0 +1,164 @@
+"""The k nearest points: first the query's own leaf, then each box in reach, nearest first."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..distances import Metric, Neighbours, write_sorted
+from ..primitives import (
+    Shortlists,
+    append_lanes,
+    empty_shortlists,
+    is_crowded,
+    shortlist_scratch,
+    sort_list,
+    trim,
+)
+from ..runtime import Floats, Indices, jit
+from ..simd import (
+    Vector,
+    bitmask,
+    fetch,
+    iota,
+    lane_min,
+    lanes,
+    load,
+    load_as,
+    lowest_bit,
+    prefetch,
+    put,
+    splat,
+    store,
+    where,
+    zeros,
+)
+from .layout import FANOUT, FANOUT_BITS, FIRST_CHILD, LEAF, Tree, child_totals, leaf_totals
+from .ordering import HOME, ROW, map_queries, search_nanoseconds
+
+# Finite, so that a visited or absent box, at infinity, is never in reach.
+UNBOUNDED = float(np.finfo(np.float64).max)
+# How many queries ahead to prefetch.
+AHEAD = 4
+
+
+class Workspace(NamedTuple):
+    shortlist: Shortlists
+    scratch: Floats
+    path: Indices
+    """The nodes from the root down."""
+    pending: Floats
+    """For each of those, the totals of its unvisited children."""
+
+
+class Best(NamedTuple):
+    """The length of the shortlist, and a pair that any newcomer must beat."""
+
+    size: int
+    bound: float
+    last_row: float
+
+
+@jit(inline=True)
+def _collect(tree: Tree, first: int, totals: Vector, k: int, best: Best, work: Workspace) -> Best:
+    """Add to the shortlist those points of a leaf that could belong to it."""
+    wanted = bitmask(totals <= best.bound)
+    if not wanted:
+        return best
+    if k == 1:
+        least = lane_min(totals)
+        row = float(fetch(tree.order, first + lowest_bit(bitmask(totals == least))))
+        return best if least == best.bound and row > best.last_row else Best(1, least, row)
+    size = best.size
+    store(work.scratch, 0, totals)
+    for i in range(0, LEAF, lanes(work.scratch)):
+        some = load(work.scratch, i)
+        size = append_lanes(
+            work.shortlist, size, some, load_as(some, tree.order, first + i), wanted >> i
+        )
+    if size < k or (best.bound < UNBOUNDED and not is_crowded(size, k)):
+        return Best(size, best.bound, best.last_row)
+    bound, last_row = trim(work.shortlist, 0, size, k, work.scratch)
+    return Best(k, bound, last_row)
+
+
+@jit(inline=True)
+def _without(totals: Vector, slot: int) -> Vector:
+    return where(iota(zeros(np.int64, FANOUT)) == slot, math.inf, totals)
+
+
+@jit(inline=True)
+def _search(
+    metric: Metric, tree: Tree, query: Floats, home: int, k: int, work: Workspace
+) -> tuple[Best, int]:
+    """Fill the shortlist, and count the leaves and nodes that it takes."""
+    node = 0
+    for level in range(tree.height):
+        slot = home >> FANOUT_BITS * (tree.height - 1 - level) & FANOUT - 1
+        put(work.path, level, node)
+        store(work.pending, level * FANOUT, _without(child_totals(metric, tree, node, query), slot))
+        node = fetch(tree.links, 2 * node + FIRST_CHILD) + slot
+    best, level, n_visits = Best(0, UNBOUNDED, math.inf), tree.height - 1, tree.height
+    while level >= 0:
+        n_visits += 1
+        if node >= len(tree.links):
+            first = (node - len(tree.links)) * LEAF
+            best = _collect(tree, first, leaf_totals(metric, tree, first, query), k, best, work)
+        else:
+            level += 1
+            put(work.path, level, node)
+            store(work.pending, level * FANOUT, child_totals(metric, tree, node, query))
+        level, node = _next_box(tree, level, best, work)
+    return best, n_visits
+
+
+@jit(inline=True)
+def _next_box(tree: Tree, level: int, best: Best, work: Workspace) -> tuple[int, int]:
+    """The nearest box in reach at the deepest level that has one. Level -1 means none is left."""
+    while level >= 0:
+        pending = load_as(zeros(np.float64, FANOUT), work.pending, level * FANOUT)
+        if not bitmask(pending <= best.bound):
+            level -= 1
+            continue
+        least = lane_min(pending)
+        slot = lowest_bit(bitmask(pending == least))
+        store(work.pending, level * FANOUT, _without(pending, slot))
+        child = fetch(tree.links, 2 * fetch(work.path, level) + FIRST_CHILD) + slot
+        if least < best.bound or fetch(tree.lowest_rows, child) < best.last_row:
+            return level, child
+    return level, 0
+
+
+@jit
+def _search_all(
+    metric: Metric, tree: Tree, queries: Floats, visits: Indices, found: Neighbours, work: Workspace
+) -> int:
+    k, n_visits = found.indices.shape[1], 0
+    for i in range(len(visits)):
+        soon = fetch(visits, 2 * min(i + AHEAD, len(visits) - 1) + ROW)
+        prefetch(queries, soon * queries.shape[1])
+        for at in (soon * k, soon * k + k - 1):
+            prefetch(found.distances, at)
+            prefetch(found.indices, at)
+        row, home = fetch(visits, 2 * i + ROW), fetch(visits, 2 * i + HOME)
+        best, n_more = _search(metric, tree, queries[row], home, k, work)
+        n_visits += n_more
+        if k == 1:
+            store(found.distances, row, metric.finish(splat(work.scratch, best.bound)), 1)
+            put(found.indices, row, best.last_row)
+        else:
+            sort_list(work.shortlist, 0, best.size, work.scratch)
+            write_sorted(metric, work.scratch, found, row)
+    return n_visits
+
+
+def nearest(metric: Metric, tree: Tree, queries: Floats, found: Neighbours) -> int:
+    """Fill `found`, and return how many leaves and nodes were visited."""
+    k = found.indices.shape[1]
+
+    def search(visits: Indices) -> int:
+        path, pending = np.empty(tree.height, np.int64), np.empty((tree.height, FANOUT))
+        work = Workspace(empty_shortlists(1, k), shortlist_scratch(k), path, pending)
+        return _search_all(metric, tree, queries, visits, found, work)
+
+    return sum(map_queries(search, tree, queries, search_nanoseconds(tree, k)))

@@ -1,0 +1,83 @@
+"""Visiting queries by the leaf they fall in, so that each finds its path in cache."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from ..runtime import Floats, Indices, jit, map_blocks
+from ..simd import convert, fetch, gather, iota, minimum, put, store, where, zeros
+from .layout import FANOUT_BITS, Tree
+
+R = TypeVar("R")
+
+# Bounds the workspace.
+QUERIES_A_BATCH = 1 << 20
+FEW_QUERIES = 64
+GROUP = 16
+# The columns of the visits.
+ROW, HOME = 0, 1
+
+
+@jit
+def _find_homes(tree: Tree, queries: Floats, homes: Indices, start: int, stop: int) -> None:
+    """Follow the splits down, for a group of queries side by side."""
+    last_leaf, like = len(tree.split_values) - 1, zeros(np.int64, GROUP)
+    for first in range(start, stop, GROUP):
+        starts, home = minimum(first + iota(like), stop - 1) * queries.shape[1], like
+        for level in range(FANOUT_BITS * tree.height - 1, -1, -1):
+            upper = minimum(home + (1 << level), last_leaf)
+            x = gather(queries, starts + convert(gather(tree.split_features, upper), like))
+            goes_up = convert(x, np.float64) >= convert(
+                gather(tree.split_values, upper), np.float64
+            )
+            home = where(goes_up & (home + (1 << level) <= last_leaf), upper, home)
+        store(homes, first, home, stop - first)
+
+
+@jit
+def _sort_by_home(homes: Indices, places: Indices, first_row: int, visits: Indices) -> None:
+    """A counting sort. `places` starts at zero, and is one longer than there are leaves."""
+    for home in homes:
+        put(places, home + 1, fetch(places, home + 1) + 1)
+    for home in range(1, len(places)):
+        put(places, home, fetch(places, home) + fetch(places, home - 1))
+    for query, home in enumerate(homes):
+        place = fetch(places, home)
+        put(places, home, place + 1)
+        visits[place, ROW], visits[place, HOME] = first_row + query, home
+
+
+def _plan_visits(tree: Tree, queries: Floats, first_row: int) -> Indices:
+    n_leaves = len(tree.split_values)
+    homes, visits = np.empty(len(queries), np.int32), np.empty((len(queries), 2), np.int64)
+    map_blocks(partial(_find_homes, tree, queries, homes), len(queries), 4 * tree.height)
+    if len(queries) > max(FEW_QUERIES, n_leaves // 16):
+        _sort_by_home(homes, np.zeros(n_leaves + 1, np.int32), first_row, visits)
+    else:
+        visits[:, ROW], visits[:, HOME] = np.arange(first_row, first_row + len(queries)), homes
+    return visits
+
+
+def map_queries(
+    task: Callable[[Indices], R], tree: Tree, queries: Floats, nanoseconds_each: float
+) -> list[R]:
+    """Run `task(visits)` on blocks of nearby queries. A visit is a query's ROW and HOME leaf."""
+
+    def run_batch(first: int) -> list[R]:
+        visits = _plan_visits(tree, queries[first : first + QUERIES_A_BATCH], first)
+        return map_blocks(
+            lambda start, stop: task(visits[start:stop]), len(visits), nanoseconds_each
+        )
+
+    return [
+        result for first in range(0, len(queries), QUERIES_A_BATCH) for result in run_batch(first)
+    ]
+
+
+def search_nanoseconds(tree: Tree, n_found: float) -> float:
+    """A guess at one search: the leaves in reach double with every two features."""
+    depth = len(tree.columns)
+    n_leaves = min(len(tree.split_values), (1 + n_found / 16) * 2 ** (min(depth, 60) / 2))
+    return float(22 * (n_found - 1) + n_leaves * (10 + 2 * depth))
