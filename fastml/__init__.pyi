@@ -1,4 +1,5 @@
 from . import mdp as mdp
 from . import metrics as metrics
+from . import neighbors as neighbors
 from . import neural_network as neural_network
 from ._core.parallel import threads as threads

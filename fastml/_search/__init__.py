@@ -1,0 +1,1 @@
+"""Metrics by name, and exact search under them: the ground shared by `metrics` and `neighbors`."""

@@ -1,0 +1,155 @@
+"""Exact search over a set of points, by tree or by brute force. The two give the same answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastml._core.gate import Floats, Indices
+from fastml._core.memory import require_memory
+from fastml.kernels import distances, kdtree, runtime
+
+from .spaces import Space
+
+ALGORITHMS = ("auto", "kd_tree", "ball_tree", "brute")
+# Up to here the tree wins on any data. Beyond, a few searches show whether it does.
+FEW_FEATURES = 5
+N_PROBES = 24
+PILOT_POINTS = 2048
+PAIRS_AT_ONCE = 1 << 21
+
+
+class Index(ABC):
+    """Queries must come from `embed`."""
+
+    algorithm: str
+
+    def __init__(self, space: Space, n_points: int) -> None:
+        self.space, self.n_points = space, n_points
+
+    def embed(self, queries: Floats, magnitude: float) -> Floats:
+        if magnitude > self.space.largest_query:
+            raise ValueError(f"X holds {magnitude:.3g}, and distances from it would overflow.")
+        return self.space.embed_queries(queries)
+
+    def nearest(self, queries: Floats, k: int, dtype: DTypeLike) -> distances.Neighbours:
+        """The k nearest points to each query. The caller checks that there are k."""
+        require_memory(16 * len(queries) * k, f"Listing {k:,} neighbours of {len(queries):,} rows")
+        found = distances.empty_neighbours(len(queries), k, dtype)
+        self._fill_nearest(queries, found)
+        return found
+
+    def count_within(self, queries: Floats, radii: Floats) -> Indices:
+        starts = np.zeros(len(queries) + 1, np.int64)
+        self._fill_within(queries, radii, distances.Neighbourhoods(starts, starts[:0], np.empty(0)))
+        return starts[1:]
+
+    def within(
+        self, queries: Floats, radii: Floats, *, measure: bool, sort: bool
+    ) -> distances.Neighbourhoods:
+        """The points within one radius, or each query's own. Distances are float64."""
+        starts = np.zeros(len(queries) + 1, np.int64)
+        n_found = int(np.cumsum(self.count_within(queries, radii), out=starts[1:])[-1])
+        n_measured = n_found if measure or sort else 0
+        require_memory(8 * (n_found + n_measured), f"Listing {n_found:,} pairs within the radius")
+        found = distances.Neighbourhoods(starts, np.empty(n_found, np.int64), np.empty(n_measured))
+        if n_found:
+            self._fill_within(queries, radii, found)
+            if sort:
+                distances.sort_neighbourhoods(found)
+        return found
+
+    @abstractmethod
+    def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None: ...
+
+    @abstractmethod
+    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
+        """Given no room for indices, put the counts in `found.starts[1:]`."""
+
+
+class TreeIndex(Index):
+    algorithm = "kd_tree"
+
+    def __init__(self, space: Space, points: Floats) -> None:
+        if len(points) > kdtree.MAX_POINTS:
+            raise ValueError(f"A tree holds {kdtree.MAX_POINTS:,} points; got {len(points):,}.")
+        super().__init__(space, len(points))
+        self.tree = kdtree.build(points, distances.feature_scales(space.metric, points.shape[1]))
+
+    def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None:
+        kdtree.nearest(self.space.metric, self.tree, queries, found)
+
+    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
+        kdtree.within(self.space.metric, self.tree, queries, radii, found)
+
+    def visits_per_search(self, points: Floats, k: int) -> float:
+        """How many leaves and nodes a search takes, judged by searching from a few of `points`."""
+        probes = runtime.readonly(points[:: 1 + len(points) // N_PROBES].copy())
+        found = distances.empty_neighbours(len(probes), min(k + 1, self.n_points), points.dtype)
+        return kdtree.nearest(self.space.metric, self.tree, probes, found) / len(probes)
+
+
+class BruteIndex(Index):
+    algorithm = "brute"
+
+    def __init__(self, space: Space, points: Floats) -> None:
+        super().__init__(space, len(points))
+        self.points, self.sieve = points, None
+        if distances.filter_pays(space.metric, len(points), points.shape[1], k=1):
+            scales = distances.feature_scales(space.metric, points.shape[1])
+            self.sieve = distances.make_filter(points, scales)
+
+    def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None:
+        distances.nearest(self.space.metric, self.points, self.sieve, queries, found)
+
+    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
+        for rows, matrix in self._matrices(queries):
+            in_reach = matrix <= (radii if len(radii) == 1 else radii[rows, None])
+            if not len(found.indices):
+                found.starts[1:][rows] = np.count_nonzero(in_reach, axis=1)
+                continue
+            pairs, first = np.flatnonzero(in_reach), found.starts[rows.start]
+            found.indices[first : first + len(pairs)] = pairs % self.n_points
+            if len(found.distances):
+                found.distances[first : first + len(pairs)] = matrix.ravel()[pairs]
+
+    def _matrices(self, queries: Floats) -> Iterator[tuple[slice, Floats]]:
+        step = max(32, PAIRS_AT_ONCE // self.n_points)
+        buffer = np.empty((min(step, len(queries)), self.n_points))
+        for first in range(0, len(queries), step):
+            some = runtime.readonly(queries[first : first + step].astype(np.float64))
+            distances.pairwise(self.space.metric, some, self.points, buffer[: len(some)])
+            yield slice(first, first + step), buffer[: len(some)]
+
+
+def _tree_if_faster(space: Space, points: Floats, k: int) -> TreeIndex | None:
+    """Data of many columns often lies near a few dimensions, which only a search can tell."""
+    n, depth = points.shape
+    # Nanoseconds for a search, in proportions that held on AVX2 and AVX-512.
+    filtered = distances.filter_pays(space.metric, n, depth, k)
+    brute = 60 * k + (600 + n * (depth + 12) / 220 if filtered else n * (depth + 3) / 60)
+    per_visit = 14 + 1.3 * depth
+    if n > 4 * PILOT_POINTS:
+        # A tree on a sample is cheap, and one that prunes nothing there will not prune later.
+        some = runtime.readonly(points[:: n // PILOT_POINTS].copy())
+        visits = TreeIndex(space, some).visits_per_search(some, 2)
+        if visits * per_visit > brute or visits * kdtree.LEAF > 0.9 * len(some):
+            return None
+    tree = TreeIndex(space, points)
+    return tree if tree.visits_per_search(points, k) * per_visit < brute else None
+
+
+def make_index(space: Space, X: Floats, algorithm: str, k: int, n_queries: float = np.inf) -> Index:
+    """An index for searches of about k neighbours. Brute force keeps a reference to `X`."""
+    points = space.embed(X)
+    # A box bounds nothing where only equality counts.
+    if algorithm == "brute" or isinstance(space.metric, distances.Hamming):
+        return BruteIndex(space, points)
+    if algorithm != "auto":
+        return TreeIndex(space, points)
+    if n_queries < 200 or len(points) < 256:
+        return BruteIndex(space, points)
+    if points.shape[1] <= FEW_FEATURES:
+        return TreeIndex(space, points)
+    return _tree_if_faster(space, points, k) or BruteIndex(space, points)
