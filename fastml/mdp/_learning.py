@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from fastml._core.estimator import Estimator, all_or_nothing
 from fastml._core.gate import Data, Floats, as_vector
@@ -58,6 +59,7 @@ class _Learner(Estimator):
     @property
     def values_by_state_(self) -> dict[Hashable, float]:
         """From each state's label to its value."""
+        check_is_fitted(self, "values_")
         return dict(zip(self._states, self.values_.tolist(), strict=True))
 
     def _check_episodes(self) -> int:
@@ -150,6 +152,7 @@ class _Controller(_Learner):
     @property
     def policy_by_state_(self) -> dict[Hashable, Hashable]:
         """From the label of each state that is not terminal to that of its greedy action."""
+        check_is_fitted(self, "values_")
         states = np.flatnonzero(self._is_live).tolist()
         return {self._states[state]: self._actions[self.policy_[state]] for state in states}
 

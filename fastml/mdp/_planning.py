@@ -241,7 +241,7 @@ def _plan(
         if model.gamma < 1:
             return bellman.solve_discounted(model, method, tol, max_iter, initial, report)
         sweep = method is not bellman.policy_iteration
-        return bellman.solve_episodic(model, sweep, max_iter, initial, report)
+        return bellman.solve_episodic(model, sweep, tol, max_iter, initial, report)
 
 
 def _model_under(mdp: MDP, policy: Policy) -> bellman.Model:

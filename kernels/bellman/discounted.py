@@ -21,6 +21,9 @@ PATIENCE = 10
 FIRST_KRYLOV_STEPS = 12
 # However unsettled a policy is, evaluating it should cut the span to this fraction.
 ROUGHEST = 0.03
+# Sweeps that widen the span this much have raised a front of better values, as from a goal. Until
+# it has crossed all states, BiCGSTAB only overshoots.
+FRONT = 8
 
 
 def solve_discounted(
@@ -44,7 +47,8 @@ def solve_discounted(
             best_bound, best_iter = bound, n_iter
         noise = bellman.rounding / (1 - gamma)
         is_hopeless = noise > tol and bellman.span <= bellman.rounding
-        is_stuck = bellman.span <= 4 * noise and n_iter > 1.25 * best_iter + PATIENCE
+        may_be_noise = bellman.span <= 4 * min(noise, 1e4 * bellman.rounding)
+        is_stuck = may_be_noise and n_iter > 1.25 * best_iter + PATIENCE
         if bound <= tol or is_hopeless or is_stuck or n_iter == max_iter:
             break
         next(steps)
@@ -79,6 +83,7 @@ def modified_policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
         yield
     del series, guess
     yield from _slow_policy_iteration(bellman, span)
+    yield from policy_iteration(bellman, span)
 
 
 def _worthwhile_residual(bellman: Bellman, span: float) -> float:
@@ -88,6 +93,8 @@ def _worthwhile_residual(bellman: Bellman, span: float) -> float:
 
 def _slow_policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
     """Gauss-Seidel sweeps spread better actions, and BiCGSTAB evaluates them.
+
+    Effort grows whenever the span fails to halve. This stops when it equals an exact evaluation.
 
     The true values are about v + gain / (1 - gamma). Sweeps work best from below, where a good
     value overrides its neighbours at once, so the gain starts as low as it could be.
@@ -99,25 +106,22 @@ def _slow_policy_iteration(bellman: Bellman, span: float) -> Iterator[None]:
         guess[model.is_live()] += gain / (1 - gamma)
         gain = 0.0
     n_rounds, n_steps, earlier_span = most_rounds, FIRST_KRYLOV_STEPS, math.inf
-    while True:
+    has_front = True
+    while n_steps < KRYLOV_STEPS:
         sweeper.improve(guess, gain, n_rounds)
         gain += (1 - gamma) * bellman.apply(guess, centre=True)
         yield
-        # Effort grows while the span is slow to fall, up to policy iteration, which cannot fail.
         if bellman.span > earlier_span / 2:
-            n_rounds, n_steps = (
-                min(most_rounds, 2 * n_rounds + 1),
-                min(n_steps * 9 // 8 + 1, KRYLOV_STEPS),
-            )
+            n_rounds, n_steps = min(most_rounds, 2 * n_rounds + 1), n_steps * 9 // 8 + 1
         else:
             n_rounds //= 2
-        earlier_span, target = bellman.span, _worthwhile_residual(bellman, span)
+        earlier_span = bellman.span
         _fill_gaps(bellman, gain, guess)
-        # A span above the first marks a front of better values that is still crossing the states.
-        if bellman.span > first_span and n_steps < KRYLOV_STEPS:
+        has_front = has_front and bellman.span > FRONT * first_span
+        if has_front:
             evaluator.approach(bellman.policy, guess, 3 * n_steps // 2)
         else:
-            evaluator.solve(bellman.policy, guess, target, n_steps)
+            evaluator.solve(bellman.policy, guess, _worthwhile_residual(bellman, span), n_steps)
         guess += bellman.values
 
 

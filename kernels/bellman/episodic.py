@@ -16,6 +16,7 @@ import numpy as np
 from ..runtime import Floats, Indices, readonly
 from .backup import Bellman
 from .chain import Evaluator
+from .discounted import modified_policy_iteration, solve_discounted
 from .graph import end_components, never_reaches, route
 from .loops import FreeLoops
 from .model import Model, Plan
@@ -24,7 +25,8 @@ from .sweeps import Sweeper, affordable_rounds
 
 # A cycle's mean reward counts as positive above this fraction of its mean absolute reward.
 CLEAR_GAIN = 1e-9
-PATIENCE, MAX_PROOF_STEPS = 4, 200
+SLIGHT_DISCOUNT = 1 - 1e-9
+PATIENCE, MAX_SIDE_STEPS = 8, 300
 
 
 class Unbounded(Exception):
@@ -35,7 +37,12 @@ class Unbounded(Exception):
 
 
 def solve_episodic(
-    model: Model, sweep: bool, max_iter: int, initial: Floats | None, report: Callable[..., None]
+    model: Model,
+    sweep: bool,
+    tol: float,
+    max_iter: int,
+    initial: Floats | None,
+    report: Callable[..., None],
 ) -> Plan:
     """Solve as closely as rounding allows. With `sweep`, Gauss-Seidel backups speed each step."""
     loops = FreeLoops(model)
@@ -49,9 +56,16 @@ def solve_episodic(
     else:
         search.values[: model.n_states] = initial
     n_iter = search.run(max_iter, report)
+    below, steps = _prove_floor(search)
+    if max(below, search.bellman.high) > tol and n_iter < max_iter:
+        rival = _brisk_search(reduced, policy)
+        rival_below, rival_steps = _prove_floor(rival)
+        if rival.values.mean() - rival_below > search.values.mean() - below:
+            search, below, steps = rival, rival_below, rival_steps
+    bound = max(below, _prove_ceiling(search, steps)) if math.isfinite(below) else below
     values = search.values[: model.n_states]
     policy = loops.restore(search.policy, values, tie=8 * search.bellman.rounding)
-    return Plan(values, policy, _prove(search), n_iter)
+    return Plan(values, policy, bound * (1 + 4 * ROUNDOFF), n_iter)
 
 
 class _Search:
@@ -65,13 +79,15 @@ class _Search:
         self._sweeper = Sweeper(model) if sweep else None
 
     def run(self, max_iter: int, report: Callable[..., None], enough: float = 0) -> int:
-        """Improve and evaluate until the residual is `enough` or stops falling. Count the steps."""
-        least, n_idle = math.inf, 0
+        """Improve and evaluate until the residual is `enough` or nothing gains. Count the steps."""
+        least, highest, n_idle = math.inf, -math.inf, 0
         for n_iter in range(1, max_iter + 1):
             has_changed = self._improve()
             residual, noise = self.bellman.residual, self.bellman.rounding
             report(residual=residual)
-            is_idle = residual > least / 2 and (not has_changed or residual < 1000 * noise)
+            mean = self.values.mean() if n_iter > 1 else -math.inf  # A warm start may be too high.
+            is_idle = residual > least / 2 and mean <= highest + 1000 * noise
+            highest = max(highest, mean)
             least, n_idle = min(least, residual), n_idle + 1 if is_idle else 0
             if residual <= max(enough, noise) or n_idle == PATIENCE or n_iter == max_iter:
                 break
@@ -95,12 +111,33 @@ class _Search:
         is_better = bellman.improved - self.values > self.gaps() + bellman.rounding / 2
         if not is_better.any():
             return False
-        policy = np.where(is_better, bellman.policy, self.policy)
+        earlier = self.policy
+        self.adopt(np.where(is_better, bellman.policy, earlier))
+        return not np.array_equal(earlier, self.policy)
+
+    def adopt(self, policy: Indices) -> None:
+        """Follow `policy`, except in the states from which it would never end."""
         if (is_trapped := never_reaches(self.model, policy, ~self.is_live)).any():
             _refuse_gainful_cycles(self.model, policy[is_trapped])
-            policy[is_trapped] = self.policy[is_trapped]
-        earlier, self.policy = self.policy, policy
-        return not np.array_equal(earlier, policy)
+        self.policy = np.where(is_trapped, self.policy, policy)
+
+
+def _brisk_search(model: Model, policy: Indices) -> _Search:
+    """For a sliver of value, a policy may take so long that float64 cannot evaluate it.
+
+    The slightest discount rules such policies out.
+    """
+    discounted, search = model._replace(gamma=SLIGHT_DISCOUNT), _Search(model, policy, sweep=False)
+    method = modified_policy_iteration
+    search.adopt(solve_discounted(discounted, method, 0.0, MAX_SIDE_STEPS, None, _ignore).policy)
+    for _ in range(2):  # The second solve refines the first.
+        search.evaluate(0.0)
+    search.bellman.apply(search.values)
+    return search
+
+
+def _ignore(**figures: float) -> None:
+    pass
 
 
 def _look_ahead(model: Model, policy: Indices, rewards: Floats | None, values: Floats) -> Floats:
@@ -124,45 +161,43 @@ def _refuse_gainful_cycles(model: Model, pairs: Indices) -> None:
         raise Unbounded(int(is_gainful.argmax()), is_gain=True)
 
 
-def _prove(search: _Search) -> float:
-    """A bound on the error of the search's values, which is infinite if a guess fails."""
-    model, values, is_live = search.model, search.values, search.is_live
-    if not is_live.any():
-        return 0.0
-    steps = is_live.astype(float)
+def _prove_floor(search: _Search) -> tuple[float, Floats]:
+    """How much less than its values the search's policy may earn, and an upper bound on h."""
+    model, steps = search.model, search.is_live.astype(float)
     search.evaluator.solve(search.policy, steps, 1e-3)
-    progress = (steps - _look_ahead(model, search.policy, None, steps))[is_live].min()
+    progress = (steps - _look_ahead(model, search.policy, None, steps))[search.is_live].min(
+        initial=1
+    )
     progress -= (model.row_error + 2 * ROUNDOFF) * np.abs(steps).max()
     if not progress > 0:
-        return math.inf
+        return math.inf, steps
     steps /= progress
-    shortfall = max(0, -search.gaps().min()) + search.bellman.rounding
-    below = shortfall * steps.max()
+    return float((search.bellman.rounding - search.gaps().min()) * steps.max()), steps
 
+
+def _prove_ceiling(search: _Search, steps: Floats) -> float:
+    """How much more than the search's values any policy may earn: infinity if the guesses fail."""
+    model, values = search.model, search.values
     bonus = 2 * (search.bellman.high + 2 * search.bellman.rounding) or 1e-200
-    ceiling = values + bonus * steps
-    if not _is_ceiling(search, ceiling):
+    if not _is_ceiling(model, ceiling := values + bonus * steps):
         # Solving for the small excess over v keeps the bonus from drowning in v's rounding.
         advantages = model.rewards + expectations(model.rows, values) - values[model.owners()]
-        generous = _Search(
-            model._replace(rewards=readonly(advantages + bonus), reward_error=0.0),
-            search.policy,
-            True,
-        )
-        generous.values = bonus * steps
+        generous = model._replace(rewards=readonly(advantages + bonus), reward_error=0.0)
+        excess = _Search(generous, search.policy, sweep=True)
+        excess.values = bonus * steps
         try:
-            generous.run(MAX_PROOF_STEPS, lambda **figures: None, enough=bonus / 8)
+            excess.run(MAX_SIDE_STEPS, _ignore, enough=bonus / 8)
         except Unbounded:
             return math.inf
-        if not _is_ceiling(search, ceiling := values + generous.values):
+        if not _is_ceiling(model, ceiling := values + excess.values):
             return math.inf
-    return float(max(below, (ceiling - values).max()) * (1 + 4 * ROUNDOFF))
+    return float((ceiling - values).max())
 
 
-def _is_ceiling(search: _Search, guess: Floats) -> bool:
-    bellman = search.bellman
+def _is_ceiling(model: Model, guess: Floats) -> bool:
+    bellman = Bellman(model)
     bellman.apply(guess)
     # A large fall has a large rounding error, but only a small one could change sign.
-    margin = (search.model.row_error + 4 * ROUNDOFF) * np.abs(guess).max()
-    margin += search.model.reward_error
-    return bool((bellman.improved - guess < -margin)[search.is_live].all())
+    margin = (model.row_error + 4 * ROUNDOFF) * np.abs(guess).max()
+    margin += model.reward_error
+    return bool((bellman.improved - guess < -margin)[model.is_live()].all())

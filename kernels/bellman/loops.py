@@ -6,7 +6,7 @@ of a loop have one value, that of its best exit or zero, so each loop can act as
 
 import numpy as np
 
-from ..runtime import Array, Floats, Indices
+from ..runtime import Array, Floats, Indices, readonly
 from .graph import end_components, never_reaches, route, stays_put
 from .model import Model
 from .rows import Rows, expectations, starts_from, take_rows
@@ -36,9 +36,11 @@ class FreeLoops:
         self._origins = kept[np.argsort(owners[kept], kind="stable")]
         first_pairs = starts_from(np.bincount(owners[kept], minlength=model.n_states + 1))
         rewards = np.append(model.rewards, np.zeros(len(members)))[self._origins]
-        self.reduced = Model.of(first_pairs, take_rows(rows, self._origins), rewards, 1.0, 0.0)
-        self.reduced = self.reduced._replace(
-            row_error=model.row_error, reward_error=model.reward_error
+        self.reduced = model._replace(
+            first_pairs=readonly(first_pairs),
+            rows=take_rows(rows, self._origins),
+            rewards=readonly(rewards),
+            can_end=True,
         )
 
     def restore(self, reduced_policy: Indices, values: Floats, tie: float) -> Indices:
@@ -48,18 +50,16 @@ class FreeLoops:
         model, policy = self._model, np.full(self._model.n_states, -1)
         chosen = self._origins[reduced_policy[reduced_policy >= 0]]
         chosen = chosen[chosen < len(model.rewards)]
+        policy[model.owners(self._inner)] = self._inner  # In a loop with no exit, any will do.
         policy[model.owners(chosen)] = chosen
-        walk = route(model, self._inner, policy >= 0)
-        policy[model.owners(self._inner)] = self._inner
-        policy[model.owners(chosen)] = chosen
+        is_exit = np.bincount(model.owners(chosen), minlength=model.n_states) > 0
+        walk = route(model, self._inner, is_exit)
         policy = np.where(walk >= 0, walk, policy)
 
         worth = model.rewards + expectations(model.rows, values)
-        is_optimal = worth >= values[model.owners()] - tie
+        optimal = np.flatnonzero(worth >= values[model.owners()] - tie)
         for is_end in (~model.is_live(), self._is_absorbing()):
-            way_out = route(
-                model, np.flatnonzero(is_optimal), ~never_reaches(model, policy, is_end)
-            )
+            way_out = route(model, optimal, ~never_reaches(model, policy, is_end))
             policy = np.where(way_out >= 0, way_out, policy)
         return policy
 
@@ -67,7 +67,6 @@ class FreeLoops:
         """Terminal states, and those that stand for one by staying put whatever is done."""
         model = self._model
         loops = model.owners(self._inner[stays_put(model, self._inner)])
-        is_absorbing: Array = np.bincount(loops, minlength=model.n_states) == np.diff(
-            model.first_pairs
-        )
+        n_loops = np.bincount(loops, minlength=model.n_states)
+        is_absorbing: Array = n_loops == np.diff(model.first_pairs)
         return is_absorbing

@@ -14,8 +14,8 @@ from .model import Model
 from .packing import PackedRows
 from .rows import Rows, expectation
 
-# Mixing is slow if this many terms do not halve the span.
-WINDOW = 5
+# Mixing is judged over this many terms: an odd number, so that a batch ends in `following`.
+WINDOW = 7
 # Terms are read at random, so they are float32, and one sum cuts the span no further than this.
 DEEPEST = 2e-7
 # Below this much work, a call from Python costs more than several terms.
@@ -70,6 +70,9 @@ class Series:
         n_terms = WINDOW if self._nanoseconds * n_states < SMALL_NANOSECONDS else 1
         fixed = n_terms, self._packed.rows, self._packed.picks, model.gamma, scale
 
+        # Mixing is slow if it does not halve the span, unless the discount alone is quick.
+        slow_ratio = max(model.gamma**WINDOW / 2, 0.25)
+
         def add_terms(start: int, stop: int) -> tuple[float, float]:
             return _add_terms(start, stop, *fixed, terms[0], terms[1], total)
 
@@ -77,6 +80,6 @@ class Series:
             lows, highs = zip(*map_blocks(add_terms, n_states, self._nanoseconds), strict=True)
             spans += [max(highs) - min(lows)] * n_terms
             terms.reverse()
-            if spans[-1] > max(target, spans[-1 - WINDOW] / 2):
+            if spans[-1] > max(target, spans[-1 - WINDOW] * slow_ratio):
                 return False
         return True

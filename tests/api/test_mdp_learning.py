@@ -3,6 +3,7 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import frozen_lake
 from sklearn.base import clone
 
 from fastml.mdp import (
@@ -205,3 +206,15 @@ def test_clones_and_pickles(learner):
     fitted = learner(n_episodes=20, random_state=0).fit(*arguments)
     assert b"mdp._" not in (data := pickle.dumps(fitted))
     assert pickle.loads(data).values_by_state_ == clone(fitted).fit(*arguments).values_by_state_
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("size", "seed"), [(20, 7), (30, 3), (30, 11)])
+def test_lakes_where_caution_can_take_almost_for_ever(size, seed):
+    layout = frozen_lake.generate_random_map(size, 0.9, seed)
+    env = gymnasium.make("FrozenLake-v1", desc=layout)
+    found = solve(mdp := MDP.from_gymnasium(env, gamma=1))
+    assert found.n_iter < 200
+    np.testing.assert_allclose(evaluate_policy(mdp, found).values, found.values, atol=1e-6)
+    discounted = solve(MDP.from_gymnasium(env, gamma=1 - 1e-9), tol=1e-4)
+    np.testing.assert_allclose(discounted.values, found.values, atol=1e-3)
