@@ -9,6 +9,10 @@ from numba.core import cgutils, types
 
 from .emit import I32, Emitter, Kind, Operand, VectorType, instruction, suffix, vector_like
 
+# On AMD, masked stores are slow and masked loads do not wake the prefetcher, which leaves a stream
+# at a third of its speed. So only a partial vector is masked, and its load prefetches by hand.
+BYTES_AHEAD = 2048
+
 
 def _if_flat(array: Kind, result: Kind) -> Kind:
     return result if array.layout == "C" else None
@@ -26,6 +30,17 @@ def _vector_address(
     return code.builder.bitcast(address, code.llvm_type(stored).as_pointer())
 
 
+def _covers(code: Emitter, count: Operand, lanes: int) -> ir.Value:
+    return code.builder.icmp_signed(">=", code.cast(count, types.intp), cgutils.intp_t(lanes))
+
+
+def _emit_prefetch(code: Emitter, address: ir.Value, bytes_ahead: int) -> None:
+    byte = code.builder.bitcast(address, cgutils.voidptr_t)
+    for_reading, keep_close, is_data = I32(0), I32(3), I32(1)
+    target = code.builder.gep(byte, [I32(bytes_ahead)])
+    code.call("prefetch.p0", ir.VoidType(), target, for_reading, keep_close, is_data)
+
+
 def emit_load(
     code: Emitter, array: Operand, offset: Operand, lanes: int, count: Operand | None = None
 ) -> Operand:
@@ -33,21 +48,36 @@ def emit_load(
     address = _vector_address(code, array, offset, stored, count)
     if count is None:
         return Operand(stored, code.builder.load(address, align=1))
-    llvm_type, mask = code.llvm_type(stored), code.first_lanes(lanes, count)
-    name = f"masked.load.{suffix(stored)}.p0"
-    return Operand(stored, code.call(name, llvm_type, address, I32(1), mask, llvm_type(None)))
+    builder, llvm_type = code.builder, code.llvm_type(stored)
+    loaded = cgutils.alloca_once(builder, llvm_type)
+    with builder.if_else(_covers(code, count, lanes)) as (whole, part):
+        with whole:
+            builder.store(builder.load(address, align=1), loaded)
+        with part:
+            name, mask = f"masked.load.{suffix(stored)}.p0", code.first_lanes(lanes, count)
+            builder.store(
+                code.call(name, llvm_type, address, I32(1), mask, llvm_type(None)), loaded
+            )
+            _emit_prefetch(code, address, BYTES_AHEAD)
+    return Operand(stored, builder.load(loaded))
 
 
 def emit_store(
     code: Emitter, array: Operand, offset: Operand, vector: Operand, count: Operand | None = None
 ) -> None:
-    stored = VectorType(array.kind.dtype, vector.kind.lanes)
+    builder, stored = code.builder, VectorType(array.kind.dtype, vector.kind.lanes)
     address, value = _vector_address(code, array, offset, stored, count), code.cast(vector, stored)
     if count is None:
-        code.builder.store(value, address, align=1)
-    else:
-        mask = code.first_lanes(stored.lanes, count)
-        code.call(f"masked.store.{suffix(stored)}.p0", ir.VoidType(), value, address, I32(1), mask)
+        builder.store(value, address, align=1)
+        return
+    with builder.if_else(_covers(code, count, stored.lanes)) as (whole, part):
+        with whole:
+            builder.store(value, address, align=1)
+        with part:
+            mask = code.first_lanes(stored.lanes, count)
+            code.call(
+                f"masked.store.{suffix(stored)}.p0", ir.VoidType(), value, address, I32(1), mask
+            )
 
 
 @instruction(lambda array, *_: _if_flat(array, vector_like(array)))
@@ -97,6 +127,4 @@ def gather(code: Emitter, array: Operand, offsets: Operand) -> ir.Value:
 @instruction(lambda array, offset: _if_flat(array, types.none))
 def prefetch(code: Emitter, array: Operand, offset: Operand) -> None:
     """Start bringing an element into cache. Any offset is safe."""
-    address = code.builder.bitcast(code.address(array, offset, 0), cgutils.voidptr_t)
-    for_reading, keep_close, is_data = I32(0), I32(3), I32(1)
-    code.call("prefetch.p0", ir.VoidType(), address, for_reading, keep_close, is_data)
+    _emit_prefetch(code, code.address(array, offset, 0), 0)

@@ -1,12 +1,18 @@
 """Transposed copies, a square of registers at a time. They lay points side by side for the tile."""
 
+from typing import TypeAlias
+
+from llvmlite import ir
 from numba.core import types
 
 from ..runtime import Array, Indices, jit
-from .emit import Emitter, Operand, VectorType, instruction
-from .memory import emit_load, emit_store, fetch, put
+from .emit import I32, Emitter, Operand, VectorType, instruction
+from .memory import emit_load, emit_store, fetch, prefetch, put, store
 
 SIDE = 8
+
+Starts: TypeAlias = tuple[int, ...]
+"""Where each of SIDE rows starts."""
 
 
 @instruction(lambda *_: types.none)
@@ -28,24 +34,62 @@ def _transpose_square(
         position = builder.add(position, code.cast(step, types.intp))
 
 
+@instruction(lambda source, *_: VectorType(source.dtype, SIDE))
+def _gather_column(code: Emitter, source: Operand, starts: Operand, column: Operand) -> ir.Value:
+    builder, gathered = code.builder, code.llvm_type(code.result)(None)
+    for i in range(SIDE):
+        offset = Operand(
+            types.intp, builder.add(builder.extract_value(starts.value, i), column.value)
+        )
+        gathered = builder.insert_element(gathered, fetch(code, source, offset), I32(i))
+    return gathered
+
+
 @jit(inline=True)
 def _transpose_strip(
-    source: Array, starts: tuple[int, ...], length: int, target: Array, at: int, step: int
+    source: Array,
+    starts: Starts,
+    next_starts: Starts,
+    length: int,
+    target: Array,
+    at: int,
+    step: int,
 ) -> None:
-    """Write `length` elements from each of SIDE `starts` as adjacent columns of `target`."""
+    """Write `length` elements from each of `starts` as adjacent columns of `target`.
+
+    `length` is at least SIDE.
+    """
     a, b, c, d, e, f, g, h = starts
-    if length < SIDE:
-        for i in range(length):
-            for column, start in enumerate(starts):
-                put(target, at + i * step + column, fetch(source, start + i))
-        return
     for first in range(0, length, SIDE):
         i = min(first, length - SIDE)  # The last square overlaps the one before.
         square = a + i, b + i, c + i, d + i, e + i, f + i, g + i, h + i
         _transpose_square(source, square, target, at + i * step, step)
+        # Eight short streams at once are more than the hardware will follow.
+        for start in next_starts:
+            prefetch(source, start + i)
 
 
-@jit
+@jit(inline=True)
+def _evenly_spaced(a: int, step: int) -> Starts:
+    e = a + 4 * step
+    return a, a + step, a + 2 * step, a + 3 * step, e, e + step, e + 2 * step, e + 3 * step
+
+
+@jit(inline=True)
+def _listed(rows: Indices, i: int, last: int, depth: int) -> Starts:
+    return (
+        depth * fetch(rows, min(i, last)),
+        depth * fetch(rows, min(i + 1, last)),
+        depth * fetch(rows, min(i + 2, last)),
+        depth * fetch(rows, min(i + 3, last)),
+        depth * fetch(rows, min(i + 4, last)),
+        depth * fetch(rows, min(i + 5, last)),
+        depth * fetch(rows, min(i + 6, last)),
+        depth * fetch(rows, min(i + 7, last)),
+    )
+
+
+@jit(compact=True)
 def copy_transposed(
     source: Array,
     source_at: int,
@@ -56,34 +100,32 @@ def copy_transposed(
 ) -> None:
     """Copy a block of one matrix, transposed, into another. Each `at` is the flat corner."""
     down, step = source.shape[-1], target.shape[-1]
-    if n_rows < SIDE:
-        for column in range(n_columns):
-            for row in range(n_rows):
-                value = fetch(source, source_at + row * down + column)
-                put(target, target_at + column * step + row, value)
+    if min(n_rows, n_columns) < SIDE:
+        for top in range(0, n_rows, 256):
+            for column in range(n_columns):
+                for row in range(top, min(top + 256, n_rows)):
+                    put(
+                        target,
+                        target_at + column * step + row,
+                        fetch(source, source_at + row * down + column),
+                    )
         return
     for first in range(0, n_rows, SIDE):
         row = min(first, n_rows - SIDE)
-        a = source_at + row * down
-        e = a + 4 * down
-        starts = a, a + down, a + 2 * down, a + 3 * down, e, e + down, e + 2 * down, e + 3 * down
-        _transpose_strip(source, starts, n_columns, target, target_at + row, step)
+        starts = _evenly_spaced(source_at + row * down, down)
+        next_starts = _evenly_spaced(source_at + (row + SIDE) * down, down)
+        _transpose_strip(source, starts, next_starts, n_columns, target, target_at + row, step)
 
 
-@jit
+@jit(compact=True)
 def pack_rows(points: Array, rows: Indices, first: int, stop: int, panel: Array) -> None:
     """Make `points[rows[first:stop]]` the columns of `panel`. The last repeats to fill it."""
     depth, width, last = points.shape[1], panel.shape[1], stop - 1
     for column in range(0, width, SIDE):
-        i = first + column
-        starts = (
-            depth * fetch(rows, min(i, last)),
-            depth * fetch(rows, min(i + 1, last)),
-            depth * fetch(rows, min(i + 2, last)),
-            depth * fetch(rows, min(i + 3, last)),
-            depth * fetch(rows, min(i + 4, last)),
-            depth * fetch(rows, min(i + 5, last)),
-            depth * fetch(rows, min(i + 6, last)),
-            depth * fetch(rows, min(i + 7, last)),
-        )
-        _transpose_strip(points, starts, depth, panel, column, width)
+        starts = _listed(rows, first + column, last, depth)
+        if depth >= SIDE:
+            next_starts = _listed(rows, first + column + SIDE, last, depth)
+            _transpose_strip(points, starts, next_starts, depth, panel, column, width)
+            continue
+        for feature in range(depth):
+            store(panel, feature * width + column, _gather_column(points, starts, feature))
