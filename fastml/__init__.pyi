@@ -1,3 +1,4 @@
+from . import cluster as cluster
 from . import mdp as mdp
 from . import metrics as metrics
 from . import neighbors as neighbors

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kernels import bellman as bellman
     from kernels import distances as distances
     from kernels import kdtree as kdtree
+    from kernels import kmeans as kmeans
     from kernels import mlp as mlp
     from kernels import neighbors as neighbors
     from kernels import primitives as primitives

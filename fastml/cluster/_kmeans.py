@@ -1,0 +1,245 @@
+"""The k-means estimator."""
+
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from fastml._core.estimator import Estimator, all_or_nothing
+from fastml._core.gate import Data, Floats, Indices, as_matrix, as_weights, locate
+from fastml._core.parameters import (
+    Seed,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_random_state,
+    check_real,
+)
+from fastml._core.progress import progress, warn, warn_not_converged
+from fastml.kernels import distances, kmeans, primitives, runtime
+from fastml.metrics import pairwise_distances
+
+from ._seeding import Weighted, plusplus_rows, random_rows, scaled, weigh
+
+SEEDERS = {"k-means++": plusplus_rows, "random": random_rows}
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+    """k-means clustering by Lloyd's algorithm, with every label decided exactly.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array-like of shape (n_clusters, n_features) or callable
+        The starting centres. A callable takes `(X, n_clusters, random_state)`.
+    n_init : int or "auto", default="auto"
+        How many starts to try. "auto" is 10 for "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' summed squared move is at most this times the mean variance of the
+        columns.
+    verbose : bool or int, default=0
+        Draw a progress bar.
+    random_state : int, RandomState or Generator, optional
+    copy_x : bool, default=True
+        Accepted for compatibility. `X` is never changed.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Accepted for compatibility. Both give Lloyd's iterates.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" clusters the rows' directions around centres of unit length.
+    refine : bool, default=False
+        Escape local minima by adding centres where the error is high and removing the least
+        useful. It costs several fits, and usually beats many more restarts.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of squared distances to the centres, or of cosine distances.
+    n_iter_ : int
+        The steps of the run that gave the result.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` had text column names.
+
+    Examples
+    --------
+    >>> model = KMeans(2, random_state=0).fit([[0], [1], [10], [11]])
+    >>> model.cluster_centers_
+    array([[10.5],
+           [ 0.5]])
+    >>> model.predict([[2], [9]]).tolist()
+    [1, 0]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | Data | Callable[..., Data] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Seed = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        refine: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.refine = refine
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight zero gets a label, and has no other effect.
+        """
+        k, n_init, rng = (
+            self._check_parameters(),
+            self._count_starts(),
+            check_random_state(self.random_state),
+        )
+        X, magnitude = self._in_own_space(*self._read_for_fit(X))
+        data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
+        with progress(self.verbose, None, "k-means steps") as advance:
+            problem = kmeans.Lloyd(
+                points=kmeans.prepare_points(data.X, filtered=True),
+                weights=data.weights,
+                max_iter=self.max_iter,
+                tolerance=self.tol and self.tol * kmeans.mean_variance(data.X, data.weights),
+                is_spherical=self._metric == "cosine",
+                report=advance,
+            )
+            runs = (problem.run(self._start(data, rng)) for _ in range(n_init))
+            best = kmeans.best_of(runs)
+            if self.refine:
+                best = kmeans.refine(problem, best, rng)
+        self.cluster_centers_ = (best.centres / data.scale).astype(X.dtype)
+        self.labels_ = best.labels if data.rows is None else self._assign(X, magnitude)[0]
+        self.inertia_ = self._loss(best.inertia / data.weight_scale, data.scale)
+        self.n_iter_, self._n_features_out = best.n_iter, k
+        self._warn_of_shortfalls(best, problem)
+        return self
+
+    def predict(self, X: Data) -> Indices:
+        """The nearest centre to each row of `X`. Ties go to the lowest label."""
+        return self._assign(*self._in_own_space(*self._read_fitted(X)))[0]
+
+    def transform(self, X: Data) -> Floats:
+        """The distance from each row of `X` to each centre."""
+        return pairwise_distances(self._read_fitted(X)[0], self.cluster_centers_, self._metric)
+
+    def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Floats:
+        """`fit`, then `transform`."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def fit_predict(self, X: Data, y: Data = None, sample_weight: Data = None) -> Indices:
+        """`fit`, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
+        """Minus the inertia of `X` around the fitted centres."""
+        labels, points, centres, scale = self._assign(*self._in_own_space(*self._read_fitted(X)))
+        errors = kmeans.squared_errors(points, centres, labels)
+        return -self._loss(float((as_weights(sample_weight, len(errors)) * errors).sum()), scale)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _check_parameters(self) -> int:
+        check_integer("max_iter", self.max_iter, at_least=1)
+        check_real("tol", self.tol, at_least=0)
+        check_flag("copy_x", self.copy_x)
+        check_flag("refine", self.refine)
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        if isinstance(self.init, str):
+            check_choice("init", self.init, SEEDERS)
+        self._metric = check_choice("metric", self.metric, ("euclidean", "cosine"))
+        return check_integer("n_clusters", self.n_clusters, at_least=1)
+
+    def _count_starts(self) -> int:
+        is_named = isinstance(self.init, str)
+        if self.n_init == "auto":
+            return 10 if callable(self.init) or (is_named and self.init == "random") else 1
+        n_init = check_integer("n_init", self.n_init, at_least=1)
+        if n_init > 1 and not is_named and not callable(self.init):
+            warn(f"init gives the centres, so there is one start, not {n_init}.", RuntimeWarning)
+            return 1
+        return n_init
+
+    def _in_own_space(self, X: Floats, magnitude: float, name: str = "X") -> tuple[Floats, float]:
+        """Under the cosine metric, the rows' directions."""
+        if self._metric == "euclidean":
+            return X, magnitude
+        plain = distances.Directions(np.ones(X.shape[1]), np.empty(0), np.zeros(X.shape[1]))
+        units = distances.unit_rows(X, plain, None, X.dtype)
+        if (is_blank := np.einsum("ij,ij->i", units, units) == 0).any():
+            raise ValueError(f"{name} is all zero {locate(is_blank)}, so it has no direction.")
+        return units, 1.0
+
+    def _start(self, data: Weighted, rng: np.random.RandomState) -> Floats:
+        if isinstance(self.init, str):
+            return data.X[SEEDERS[self.init](data, self.n_clusters, rng)]
+        given = self.init
+        if callable(given):
+            given = given(scaled(data.X, 1 / data.scale), self.n_clusters, random_state=rng)
+        centres, shape = (
+            as_matrix(given, "init", dtype=data.X.dtype),
+            (self.n_clusters, data.X.shape[1]),
+        )
+        if centres.shape != shape:
+            raise ValueError(f"The shape of init must be {shape}; got {centres.shape}.")
+        centres = self._in_own_space(centres, 1.0, "init")[0].astype(np.float64)
+        if primitives.largest_magnitude(runtime.readonly(centres)) * data.scale > 2.0**490:
+            raise ValueError("init lies so far from the data that distances would overflow.")
+        return centres * data.scale
+
+    def _assign(self, X: Floats, magnitude: float) -> tuple[Indices, Floats, Floats, float]:
+        """The labels; and the points, the float64 centres and the scale that they were found at."""
+        centres = as_matrix(self.cluster_centers_, "cluster_centers_", dtype=np.float64)
+        if centres.shape[1] != X.shape[1]:
+            raise ValueError(f"cluster_centers_ must have {X.shape[1]} columns, as X does.")
+        scale = primitives.safe_scale(
+            max(magnitude, primitives.largest_magnitude(centres)), centres.dtype
+        )
+        points, centres = (
+            X if scale == 1 else scaled(X.astype(np.float64), scale),
+            scaled(centres, scale),
+        )
+        return kmeans.nearest_centres(points, centres), points, centres, scale
+
+    def _loss(self, squared_error: float, scale: float) -> float:
+        return squared_error / scale / scale / (2 if self._metric == "cosine" else 1)
+
+    def _warn_of_shortfalls(self, best: kmeans.Clustering, problem: kmeans.Lloyd) -> None:
+        if (n_found := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
+            warn_not_converged(
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+                f"({self.n_clusters}). X may have too few distinct rows."
+            )
+        elif best.shift > problem.tolerance > 0:
+            warn_not_converged(
+                f"k-means reached max_iter={self.max_iter} with its centres still moving "
+                f"{best.shift / problem.tolerance:.3g} times as much as tol allows."
+            )

@@ -1,0 +1,203 @@
+"""Each point's nearest centre, skipping every point whose label cannot have changed.
+
+A point's *slack* is a lower bound on how much farther its second-nearest centre is than its
+nearest (Hamerly's two bounds, as one number). When centres move, slack falls by their drift.
+Points that run out of it are packed together, and go through the tile in 16-bit integers. Those
+that this leaves in doubt go through it again in float64. So every label is exact.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..distances import RADIUS, Ball, PairProduct, SquaredEuclidean
+from ..primitives import first_bits
+from ..runtime import Array, Floats, Indices, aligned_empty, jit, map_blocks
+from ..simd import (
+    TILE_ROWS,
+    Accumulator,
+    Vector,
+    bitmask,
+    compress,
+    convert,
+    count_bits,
+    fetch,
+    gather,
+    iota,
+    lanes,
+    load,
+    load_as,
+    lowest_bit,
+    maximum,
+    minimum,
+    pack_rows,
+    put,
+    row_starts,
+    splat,
+    sqrt,
+    store,
+    tile,
+    tile_width,
+    where,
+    zeros,
+)
+
+# Half the full tile's width, which leaves registers for the running minima.
+ROUNDED_LANES, EXACT_LANES = max(8, tile_width(np.int32) // 2), max(8, tile_width(np.float64) // 2)
+PAIR_PRODUCT, SQUARES = PairProduct(), SquaredEuclidean()
+# Slack is float32, so each step gives up a little more than rounding could add.
+SHRINK = 1 - 2.0**-21
+
+
+class Points(NamedTuple):
+    exact: Floats
+    ball: Ball
+    rounded: Indices
+    """Pairs of int16. It has no rows if the integer pass would not pay."""
+    squared_norms: Floats
+    """Of the rounded points. NaN for one outside the ball, which the integer pass cannot place."""
+    error: float
+
+
+class Centres(NamedTuple):
+    """Padded to whole tiles with rows whose offset puts them out of reach."""
+
+    exact: Floats
+    exact_offsets: Floats
+    rounded: Indices
+    rounded_offsets: Indices
+    errors: Floats
+    """How far rounding, and pulling into the ball, moved each centre."""
+    drifts: Floats
+    """How much slack the last move took from each centre's points."""
+
+
+class Assignment(NamedTuple):
+    labels: Indices
+    slacks: Floats
+    """In the units of the rounded points."""
+    queue: Indices
+    """Scratch for the rows that need a look."""
+
+
+@jit(inline=True)
+def _two_nearest(
+    rule: Accumulator, like: Vector, centres: Array, offsets: Array, panel: Array
+) -> tuple[Vector, Vector, Vector]:
+    """For each point in the panel: its nearest centre, that total, and the next total."""
+    depth, out_of_reach = centres.shape[1], splat(like, fetch(offsets, len(offsets) - 1))
+    label, least, second = like, out_of_reach, out_of_reach
+    for first in range(0, len(centres), TILE_ROWS):
+        starts = row_starts(first, first + TILE_ROWS, depth)
+        totals = tile(rule, like, centres, starts, 1, panel, 0, lanes(like), depth)
+        for r in range(TILE_ROWS):
+            total = totals[r] + fetch(offsets, first + r)
+            label = where(total < least, first + r, label)
+            second = minimum(second, maximum(total, least))
+            least = minimum(total, least)
+    return label, least, second
+
+
+@jit(inline=True)
+def _record(
+    state: Assignment, at: int, count: int, labels: Vector, slacks: Vector, spill: Floats
+) -> None:
+    """Give the rows `queue[at : at + count]` their labels and slacks."""
+    store(spill, 0, labels)
+    store(spill, lanes(labels), minimum(slacks * SHRINK, 1e30))
+    for i in range(count):
+        row = fetch(state.queue, at + i)
+        put(state.labels, row, fetch(spill, i))
+        put(state.slacks, row, fetch(spill, lanes(labels) + i))
+
+
+@jit(inline=True)
+def _queue_exhausted(state: Assignment, drifts: Floats, start: int, stop: int) -> int:
+    """Charge each point its centre's drift, queue those left with no slack, and return the end."""
+    end, like = start, splat(state.labels, 0)
+    for at in range(start, stop, lanes(like)):
+        count = stop - at
+        slacks = (
+            load(state.slacks, at, count) - gather(drifts, load(state.labels, at, count))
+        ) * SHRINK
+        store(state.slacks, at, slacks, count)
+        exhausted = bitmask(~(slacks > 0)) & first_bits(count)
+        store(state.queue, end, compress(at + iota(like), exhausted), count)
+        end += count_bits(exhausted)
+    return end
+
+
+@jit
+def _assign_rounded(
+    points: Points,
+    centres: Centres,
+    state: Assignment,
+    start: int,
+    stop: int,
+    panel: Indices,
+    spill: Floats,
+) -> tuple[int, int]:
+    """Return how many rows were queued, and how many are still in doubt and now lead the queue."""
+    end = _queue_exhausted(state, centres.drifts, start, stop)
+    if not len(points.rounded):
+        return end - start, end - start
+    like, n_doubtful = zeros(np.int32, ROUNDED_LANES), 0
+    # Pulling a centre into the ball brings it no farther from any point: only rounding counts.
+    others_error = math.sqrt(points.exact.shape[1]) / 2
+    for at in range(start, end, ROUNDED_LANES):
+        count = min(ROUNDED_LANES, end - at)
+        pack_rows(points.rounded, state.queue, at, end, panel)
+        label, least, second = _two_nearest(
+            PAIR_PRODUCT, like, centres.rounded, centres.rounded_offsets, panel
+        )
+        norms = gather(points.squared_norms, load_as(like, state.queue, at, count))
+        upper = sqrt(norms + 2 * convert(least, norms) + 1) + gather(centres.errors, label)
+        lower = sqrt(maximum(0, norms + 2 * convert(second, norms))) - others_error
+        slacks = maximum(lower - upper - 2 * points.error, 0)
+        _record(state, at, count, label, slacks, spill)
+        doubtful = bitmask(slacks == 0) & first_bits(count)
+        while doubtful:
+            put(state.queue, start + n_doubtful, fetch(state.queue, at + lowest_bit(doubtful)))
+            doubtful &= doubtful - 1
+            n_doubtful += 1
+    return end - start, n_doubtful
+
+
+@jit
+def _assign_exactly(
+    points: Points,
+    centres: Centres,
+    state: Assignment,
+    start: int,
+    stop: int,
+    panel: Floats,
+    spill: Floats,
+) -> None:
+    like = zeros(np.float64, EXACT_LANES)
+    for at in range(start, stop, EXACT_LANES):
+        pack_rows(points.exact, state.queue, at, stop, panel)
+        label, least, second = _two_nearest(
+            SQUARES, like, centres.exact, centres.exact_offsets, panel
+        )
+        slacks = (sqrt(second) * (1 - 1e-10) - sqrt(least)) * (RADIUS / points.ball.radius)
+        _record(state, at, min(EXACT_LANES, stop - at), label, slacks, spill)
+
+
+def assign(points: Points, centres: Centres, state: Assignment, share_queued: float) -> float:
+    """Bring the labels up to date. Return the share of rows that were queued, for the next call."""
+    n, depth = points.exact.shape
+
+    def assign_block(start: int, stop: int) -> int:
+        panel, spill = aligned_empty((depth, EXACT_LANES), np.float64), np.empty(2 * ROUNDED_LANES)
+        pairs = panel.view(np.int32).reshape(-1, ROUNDED_LANES)
+        n_queued, n_doubtful = _assign_rounded(points, centres, state, start, stop, pairs, spill)
+        _assign_exactly(points, centres, state, start, start + n_doubtful, panel, spill)
+        return n_queued
+
+    a_look = (
+        4 + depth / 12 + len(centres.exact) * (depth + 6) / (260 if len(points.rounded) else 65)
+    )
+    return sum(map_blocks(assign_block, n, 0.4 + share_queued * a_look, multiple=64)) / len(
+        points.exact
+    )
