@@ -15,7 +15,7 @@ from fastml._core.progress import warn_not_converged
 from fastml._core.sparse import as_dense_or_csr, is_sparse
 from fastml.kernels import mlp
 
-from ._data import Matrix, raw_scores
+from ._data import Finisher, Matrix, raw_scores
 from ._fitting import require_room, train_best
 from ._reading import Reader, hold_out
 from ._run import Job, OptimiserState, Run, random_network
@@ -218,19 +218,26 @@ class Perceptron(Parameters, Estimator):
         self.coefs_, self.intercepts_ = layout.split(parameters)
         self._packed = layout, parameters, self.coefs_ + self.intercepts_
 
-    def _raw_scores(self, X: Data) -> Floats:
-        X, magnitude = self._read(X, is_new=False)
+    def _scores(self, X: Matrix, magnitude: float, finish: Finisher | None = None) -> Floats:
         layout, parameters, views = self._packed
         current = [*self.coefs_, *self.intercepts_]
         if len(current) != len(views) or not all(map(operator.is_, current, views)):
             layout, parameters = self._pack(layout.dtype)  # The user has put in other arrays.
         activation, loss = check_activation(self.activation), LOSSES[self.out_activation_]
-        scores = raw_scores(mlp.Network(layout, activation, loss, parameters), X)
+        scores = raw_scores(mlp.Network(layout, activation, loss, parameters), X, finish)
         if magnitude > HUGE_INPUT and (bad := np.asarray(~np.isfinite(scores).all(axis=1))).any():
             raise ValueError(
                 f"X is so large {locate(bad)} that the network overflows {layout.dtype}."
             )
         return scores
+
+    def _means(self, X: Data) -> Floats:
+        """The outputs after `out_activation_`."""
+        X, magnitude = self._read(X, is_new=False)
+        if self.out_activation_ == "identity":
+            return self._scores(X, magnitude)
+        loss = LOSSES[self.out_activation_]
+        return self._scores(X, magnitude, lambda scores, _: mlp.to_means(loss, scores))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

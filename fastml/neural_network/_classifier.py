@@ -79,10 +79,16 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
-        scores = self._raw_scores(X)
+        X, magnitude = self._read(X, is_new=False)
         if self._is_multilabel():
-            return (scores > 0).astype(np.int64)
-        return self.classes_.take(choose_classes(scores, len(self.classes_)))
+            return (self._scores(X, magnitude) > 0).astype(np.int64)
+        codes = np.empty(X.shape[0], np.intp)
+
+        def choose(scores: Floats, rows: slice) -> None:
+            codes[rows] = choose_classes(scores, len(self.classes_))
+
+        self._scores(X, magnitude, choose)
+        return self.classes_.take(codes)
 
     def predict_proba(self, X: Data) -> Floats:
         """The probability of each class, in the order of `classes_`.
@@ -95,12 +101,14 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        scores = self._raw_scores(X)
+        self._require_fitted()
+        if self.n_outputs_ > 1:
+            return self._means(X)
+        scores = self._scores(*self._read(X, is_new=False))
         if len(self.classes_) == 1:
             return np.ones_like(scores)
-        if self.n_outputs_ == 1:
-            scores = np.concatenate((-scores, scores), axis=1)
-        return mlp.to_means(LOSSES[self.out_activation_], scores)
+        # Taking one probability from 1 would lose the digits of a small other.
+        return mlp.to_means(LOSSES["logistic"], np.concatenate((-scores, scores), axis=1))
 
     def predict_log_proba(self, X: Data) -> Floats:
         """The logarithm of `predict_proba`. It stays finite where a probability rounds to zero.
@@ -115,7 +123,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         """
         from scipy import special
 
-        scores = self._raw_scores(X)
+        scores = self._scores(*self._read(X, is_new=False))
         if self.out_activation_ == "softmax" or len(self.classes_) == 1:
             return special.log_softmax(scores, axis=1)
         if self.n_outputs_ == 1:

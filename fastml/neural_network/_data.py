@@ -1,6 +1,6 @@
 """Rows to train on, dense or sparse, and how they reach the kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +10,8 @@ from fastml.kernels import mlp, runtime
 
 Matrix: TypeAlias = Any
 """A dense or CSR matrix that has passed the gate."""
+Finisher: TypeAlias = Callable[[Floats, slice], object]
+"""Gets the raw scores of some rows, and may change them in place."""
 
 UNWEIGHTED = runtime.readonly(np.empty(0))
 # The most elements that are made dense, or held as a layer's outputs, at a time.
@@ -53,10 +55,10 @@ def block_length(trainer: mlp.Trainer, n_columns: int) -> int:
     return min(trainer.rows_per_call, n_batches * trainer.batch_size)
 
 
-def raw_scores(network: mlp.Network, X: Matrix) -> Floats:
+def raw_scores(network: mlp.Network, X: Matrix, finish: Finisher | None = None) -> Floats:
     """The sums of the network's last layer."""
     if isinstance(X, np.ndarray):
-        return mlp.score(network, X)
+        return mlp.score(network, X, finish)
     layout, n_layers = network.layout, len(network.layout.layers)
     weights, biases = layout.split(network.parameters)
     first = np.ascontiguousarray(weights[0])
@@ -68,6 +70,8 @@ def raw_scores(network: mlp.Network, X: Matrix) -> Floats:
             hidden = runtime.readonly(mlp.activate_all(network.activation, sums))
             sums = mlp.score(network.slice(1, n_layers), hidden)
         scores[at : at + length] = sums
+    if finish is not None:
+        finish(scores, slice(None))
     return scores
 
 

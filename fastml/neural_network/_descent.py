@@ -14,11 +14,14 @@ def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
     # An augmenter may add rows, so only without one do the rows at hand limit a batch.
     n_rows = settings.batch_size if settings.augmenters else len(job.training.rows)
     batch_size = min(settings.batch_size, n_rows)
-    trainer = mlp.Trainer(run.network, settings.rule.kind, batch_size, settings.dropout)
+    # Plain runs draw no seed, and so keep to scikit-learn's random stream.
+    seed = run.random.randint(2**31) if settings.augmenters or any(settings.dropout) else 0
+    trainer = mlp.Trainer(run.network, settings.rule.kind, batch_size, settings.dropout, seed)
     trainer.steps_taken = state.steps_taken
     for compact, flat in zip(state.moments, trainer.moments, strict=False):
         layout.expand(compact, flat)
-    if not _run_epochs(run, job, trainer, 1 if one_epoch else settings.max_iter) and not one_epoch:
+    n_epochs = 1 if one_epoch else settings.max_iter
+    if not _run_epochs(run, job, trainer, seed, n_epochs) and not one_epoch:
         run.complaint = (
             f"Stochastic Optimizer: Maximum iterations ({settings.max_iter}) reached, and the "
             f"loss, {run.history.losses[-1]:.4g}, has not converged yet."
@@ -27,21 +30,20 @@ def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
     state.steps_taken = trainer.steps_taken
 
 
-def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, n_epochs: int) -> bool:
+def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, seed: int, n_epochs: int) -> bool:
     """Return whether training converged."""
     settings, data = job.settings, job.training._replace(rows=job.training.rows.copy())
-    # Only these two draw from it, so that plain runs keep to scikit-learn's random stream.
-    noise = _noise_source(run) if settings.augmenters or any(settings.dropout) else None
     for _ in range(n_epochs):
-        if noise and settings.augmenters:
+        if settings.augmenters:
             data = job.training  # Frees the last epoch's rows first.
-            data = job.augmented(noise)
+            # `partial_fit` draws the same seed each time, so the rows seen tell epochs apart.
+            data = job.augmented(np.random.default_rng([seed, run.rows_seen]))
         if settings.shuffle:
             run.random.shuffle(data.rows)
         rule = _scheduled_rule(run, job)
         for samples in data.blocks(trainer):
             job.check_cancelled()
-            trainer.train(samples, rule, int(noise.integers(2**31)) if noise else 0)
+            trainer.train(samples, rule)
         n_rows, totals = len(data.rows), trainer.take_totals()
         run.rows_seen += n_rows
         loss = (totals.loss / _outputs_averaged(run.network) + totals.penalty) / n_rows
@@ -51,11 +53,6 @@ def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, n_epochs: int) -> bool
             run.state.slowdown *= ADAPTIVE_SLOWDOWN
             run.state.epochs_stalled = 0
     return False
-
-
-def _noise_source(run: Run) -> np.random.Generator:
-    """It depends on the rows seen, because `partial_fit` starts from the same seed each time."""
-    return np.random.default_rng([run.random.randint(2**31), run.rows_seen])
 
 
 def _scheduled_rule(run: Run, job: Job) -> mlp.Rule:

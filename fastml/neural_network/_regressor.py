@@ -8,11 +8,10 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.parameters import check_choice
-from fastml.kernels import mlp
 
 from ._base import Extras, Perceptron, is_stochastic
 from ._settings import document
-from ._targets import LOSSES, Coding, Quantities
+from ._targets import Coding, Quantities
 
 OUT_ACTIVATIONS = {"squared_error": "identity", "poisson": "exp"}
 
@@ -75,10 +74,8 @@ class MLPRegressor(RegressorMixin, Perceptron, _LossFirst):  # type: ignore[misc
         -------
         ndarray of shape (n_samples,) or, with several outputs, (n_samples, n_outputs)
         """
-        scores = self._raw_scores(X)
-        if self.out_activation_ == "exp":
-            scores = mlp.to_means(LOSSES["exp"], scores)
-        return scores.ravel() if self.n_outputs_ == 1 else scores
+        means = self._means(X)
+        return means.ravel() if self.n_outputs_ == 1 else means
 
     def _choose_coding(self, y: Array, extras: Extras, is_new: bool) -> Coding:
         out_activation = OUT_ACTIVATIONS[check_choice("loss", self.loss, OUT_ACTIVATIONS)]

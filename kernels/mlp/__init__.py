@@ -4,7 +4,7 @@ from .images import mirror_images, shift_images
 from .network import Layout, Network, lay_out
 from .passes import Samples
 from .prediction import activate_all, losses_of, score, to_means
-from .training import Trainer
+from .trainer import Trainer
 from .units import ACTIVATIONS
 from .updates import ADAM, MOMENTUM, NESTEROV, SUM, Rule
 

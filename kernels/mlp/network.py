@@ -2,36 +2,46 @@
 
 All parameters share one flat array. A layer is a matrix in it, with a row for each input and a
 last row of biases. Rows are padded with zeros to whole registers, so that no loop has a tail.
+A *narrow* layer, whose few units would leave most lanes idle, has a row for each unit instead.
+
 A batch's values are laid out alike: a matrix for each layer, with a row for each sample.
 """
 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime import REGISTER_BITS, Array, Floats, aligned_empty, readonly
 from ..runtime.arrays import CACHE_LINE
 
-LAYER = np.dtype(
-    [
-        ("n_inputs", np.int64),
-        ("n_units", np.int64),
-        ("width", np.int64),  # n_units, rounded up to whole registers.
-        ("step", np.int64),  # From row to row of its weights, and of its outputs.
-        ("input_step", np.int64),
-        ("weights_at", np.int64),
-        ("inputs_at", np.int64),  # This and the next are multiplied by the rows of a batch.
-        ("outputs_at", np.int64),
-    ]
-)
-Layer: TypeAlias = Any
-"""In annotations: one LAYER record."""
-
 # Rows that are a multiple of this many bytes apart would crowd into a few sets of the cache.
 CROWDED_STEP = 512
+
+
+class Layer(NamedTuple):
+    """Kernels get these as the records of an array."""
+
+    n_inputs: int
+    n_units: int
+    is_narrow: int
+    weights_at: int
+    weight_rows: int
+    """Without the row of biases."""
+    weight_width: int
+    """A width is a count rounded up to whole registers. A step leads from row to row."""
+    weight_step: int
+    inputs_at: int
+    """This and `outputs_at` are multiplied by the rows that a batch has room for."""
+    input_step: int
+    outputs_at: int
+    output_width: int
+    output_step: int
+
+
+LAYER_RECORD = np.dtype([(name, np.int64) for name in Layer._fields])
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -57,19 +67,21 @@ class Layout(NamedTuple):
         return aligned_zeros((self.n_parameters,), self.dtype)
 
     def split(self, flat: Floats) -> tuple[list[Floats], list[Floats]]:
-        """Views of each layer's weights and biases, without the padding."""
-        matrices = [
-            flat[at : at + (n_inputs + 1) * step].reshape(-1, step)[:, :n_units]
-            for n_inputs, n_units, _, step, _, at, _, _ in self.layers.tolist()
-        ]
-        return [matrix[:-1] for matrix in matrices], [matrix[-1] for matrix in matrices]
+        """Views of each layer's weights, as (inputs, units), and biases, without the padding."""
+        weights, biases = [], []
+        for layer in map(Layer._make, self.layers.tolist()):
+            stop = layer.weights_at + (layer.weight_rows + 1) * layer.weight_step
+            matrix = flat[layer.weights_at : stop].reshape(-1, layer.weight_step)
+            oriented = matrix[:-1].T if layer.is_narrow else matrix[:-1]
+            weights.append(oriented[: layer.n_inputs, : layer.n_units])
+            biases.append(matrix[-1, : layer.n_units])
+        return weights, biases
 
     def join(self, weights: Sequence[Floats], biases: Sequence[Floats]) -> Floats:
         """The inverse of `split`, into new memory."""
         flat = self.zeros()
-        for view, values in zip(
-            itertools.chain(*self.split(flat)), [*weights, *biases], strict=True
-        ):
+        views = itertools.chain(*self.split(flat))
+        for view, values in zip(views, [*weights, *biases], strict=True):
             view[...] = values
         return flat
 
@@ -87,15 +99,25 @@ class Layout(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def lay_out(sizes: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
-    widths = [round_up(size, REGISTER_BITS // 8 // dtype.itemsize) for size in sizes]
-    line = CACHE_LINE // dtype.itemsize
-    steps = [width + line * (width * dtype.itemsize % CROWDED_STEP == 0) for width in widths]
-    lengths = ((size + 1) * step for size, step in zip(sizes, steps[1:], strict=False))
-    weights_at = [0, *itertools.accumulate(lengths)]
-    values_at = [0, *itertools.accumulate(steps)]
-    columns = sizes, sizes[1:], widths[1:], steps[1:], steps, weights_at, values_at, values_at[1:]
-    layers = np.array(list(zip(*columns, strict=False)), LAYER)
-    return Layout(sizes, dtype, readonly(layers), weights_at[-1], values_at[-1])
+    lanes = REGISTER_BITS // 8 // dtype.itemsize
+
+    def width_and_step(count: int) -> tuple[int, int]:
+        width = round_up(count, lanes)
+        is_crowded = width * dtype.itemsize % CROWDED_STEP == 0
+        return width, width + is_crowded * CACHE_LINE // dtype.itemsize
+
+    layers, weights_at, inputs_at = [], 0, 0
+    for n_inputs, n_units in itertools.pairwise(sizes):
+        is_narrow = 2 * n_units <= lanes <= n_inputs
+        n_rows, n_columns = (n_units, n_inputs) if is_narrow else (n_inputs, n_units)
+        weights = weights_at, n_rows, *width_and_step(n_columns)
+        inputs = inputs_at, width_and_step(n_inputs)[1]
+        outputs = sum(inputs), *width_and_step(n_units)
+        layers.append(layer := Layer(n_inputs, n_units, is_narrow, *weights, *inputs, *outputs))
+        weights_at += (n_rows + 1) * layer.weight_step
+        inputs_at = layer.outputs_at
+    records = readonly(np.array(layers, LAYER_RECORD))
+    return Layout(sizes, dtype, records, weights_at, inputs_at + layer.output_step)
 
 
 class Network(NamedTuple):

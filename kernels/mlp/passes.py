@@ -1,27 +1,33 @@
 """The forward and backward passes, over some rows of a batch.
 
-A layer's `deltas` end up as the derivatives of the loss with respect to its sums. Between the two
-passes they hold the slopes of its units.
+A layer's `deltas` are the derivatives of the loss with respect to its sums.
 """
 
 from typing import NamedTuple
 
 from ..primitives.losses import weigh_losses
-from ..runtime import Array, Floats, Indices, jit
+from ..runtime import Floats, Indices, jit
 from ..simd import (
     TILE_REGISTERS,
     copy_transposed,
     fetch,
+    fma,
+    iota,
+    lane_sum,
     lanes,
+    load,
     load_as,
     matrix_at,
     prefetch,
     put,
     registers,
+    splat,
     store,
+    where,
 )
 from .network import Layer
-from .products import SCALE, WRITE_BIASED, multiply
+from .products import ADD_BIAS, ADD_BIAS_AND_RECTIFY, TIMES_SLOPE, Operands, multiply
+from .units import IDENTITY, NO_SLOPE, RELU, Slope, activate
 
 # The most rows that pass through the layers together: a multiple of the tile's height and of lanes.
 CHUNK = 144
@@ -54,7 +60,7 @@ def inputs_of(layer: Layer, rows: Rows) -> tuple[int, int]:
 
 @jit(inline=True)
 def outputs_of(layer: Layer, rows: Rows) -> tuple[int, int]:
-    return layer.outputs_at * rows.capacity + rows.first * layer.step, layer.step
+    return layer.outputs_at * rows.capacity + rows.first * layer.output_step, layer.output_step
 
 
 @jit(inline=True)
@@ -80,13 +86,52 @@ def gather_inputs(samples: Samples, position: int, n_rows: int, inputs: Floats) 
 
 
 @jit(inline=True)
-def sum_inputs(layer: Layer, parameters: Floats, values: Floats, rows: Rows) -> None:
-    """Fill the layer's outputs, as they are before its activation."""
+def _sum_narrow(layer: Layer, weights: Floats, inputs: Floats, n_rows: int, out: Floats) -> None:
+    """A dot product for each row and unit."""
+    biases = load(weights, layer.n_units * layer.weight_step)
+    for row in range(n_rows):
+        sums = biases
+        for unit in range(layer.n_units):
+            total = splat(out, 0)
+            for i in range(0, layer.weight_width, lanes(out)):
+                weight = load(weights, unit * layer.weight_step + i)
+                total = fma(load(inputs, row * layer.input_step + i), weight, total)
+            sums = where(iota(out) == unit, biases + lane_sum(total), sums)
+        store(out, row * layer.output_step, sums)
+
+
+@jit(inline=True)
+def _sum_one_row(layer: Layer, weights: Floats, inputs: Floats, out: Floats) -> None:
+    """The same bits as the tile gives, without its five idle rows."""
+    like, step = registers(out, 4), layer.weight_step
+    for column in range(0, layer.output_width, lanes(like)):
+        count = layer.output_width - column
+        total = load_as(like, weights, layer.n_inputs * step + column, count)
+        for i in range(layer.n_inputs):
+            total = fma(fetch(inputs, i), load_as(like, weights, i * step + column, count), total)
+        store(out, column, total, count)
+
+
+@jit(inline=True)
+def forward(layer: Layer, activation: int, parameters: Floats, values: Floats, rows: Rows) -> None:
+    """Fill the layer's outputs from its inputs."""
+    weights = matrix_at(parameters, (layer.weights_at, layer.weight_step))
     inputs = matrix_at(values, inputs_of(layer, rows))
     outputs = matrix_at(values, outputs_of(layer, rows))
-    weights = matrix_at(parameters, (layer.weights_at, layer.step))
-    shape = rows.length, layer.n_inputs, layer.width
-    multiply(inputs, (layer.input_step, 1), weights, shape, WRITE_BIASED, outputs)
+    if layer.is_narrow:
+        _sum_narrow(layer, weights, inputs, rows.length, outputs)
+    elif rows.length == 1:
+        _sum_one_row(layer, weights, inputs, outputs)
+    else:
+        operands = Operands(
+            inputs, layer.input_step, 1, weights, rows.length, layer.n_inputs, layer.output_width
+        )
+        if activation == RELU:
+            multiply(operands, ADD_BIAS_AND_RECTIFY, outputs, outputs, NO_SLOPE)
+            return
+        multiply(operands, ADD_BIAS, outputs, outputs, NO_SLOPE)
+    if activation != IDENTITY:
+        activate(activation, outputs, rows.length * layer.output_step)
 
 
 @jit(inline=True)
@@ -119,25 +164,29 @@ def score_outputs(
 
 
 @jit(inline=True)
-def propagate_back(
-    layers: Array, parameters: Floats, deltas: Floats, rows: Rows, scratch: Floats
+def backward(
+    layer: Layer,
+    slope: Slope,
+    parameters: Floats,
+    values: Floats,
+    deltas: Floats,
+    rows: Rows,
+    scratch: Floats,
 ) -> None:
-    """Fill the deltas of the hidden layers from those of the last. The inputs need none."""
-    width = lanes(registers(scratch, TILE_REGISTERS))
-    panel = matrix_at(scratch, (0, width))
-    for index in range(len(layers) - 1, 0, -1):
-        layer, below = layers[index], layers[index - 1]
-        weights = matrix_at(parameters, (layer.weights_at, layer.step))
-        known = matrix_at(deltas, outputs_of(layer, rows))
-        wanted = matrix_at(deltas, outputs_of(below, rows))
-        for first in range(0, below.n_units, width):
-            count, padded = min(width, below.n_units - first), min(width, below.width - first)
-            if count < padded:  # Deltas of zero keep the padding of the weights at zero.
-                for unit in range(layer.n_units):
-                    store(panel, unit * width + padded - lanes(panel), registers(panel, 1))
-            copy_transposed(weights, first * layer.step, count, layer.n_units, panel, 0)
-            shape, out = (
-                (rows.length, layer.n_units, padded),
-                matrix_at(wanted, (first, below.step)),
-            )
-            multiply(known, (layer.step, 1), panel, shape, SCALE, out)
+    """From the layer's deltas, fill those of the layer below, whose units have this `slope`."""
+    weights = matrix_at(parameters, (layer.weights_at, layer.weight_step))
+    known = matrix_at(deltas, outputs_of(layer, rows))
+    at, step = inputs_of(layer, rows)
+    # A narrow layer's weights lie as the product needs. Others are turned a panel at a time.
+    width = layer.weight_width if layer.is_narrow else lanes(registers(scratch, TILE_REGISTERS))
+    panel = weights if layer.is_narrow else matrix_at(scratch, (0, width))
+    for first in range(0, layer.n_inputs, width):
+        count = min(width, layer.n_inputs - first)
+        padded = count + -count % lanes(panel)
+        if not layer.is_narrow:
+            for unit in range(layer.n_units):  # Deltas of zero keep padded weights at zero.
+                store(panel, unit * width + padded - lanes(panel), registers(panel, 1))
+            copy_transposed(weights, first * layer.weight_step, count, layer.n_units, panel, 0)
+        operands = Operands(known, layer.output_step, 1, panel, rows.length, layer.n_units, padded)
+        place = at + first, step
+        multiply(operands, TIMES_SLOPE, matrix_at(deltas, place), matrix_at(values, place), slope)

@@ -1,14 +1,16 @@
 """From inputs to the last layer's raw scores, and from scores to predictions and losses."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..primitives.losses import LOGISTIC, SOFTMAX, softmax, weigh_losses
 from ..runtime import Array, Floats, jit, map_blocks
 from ..runtime.arrays import CACHE_LINE
-from ..simd import copy_transposed, exp, lanes, load, logistic, matrix_at, store
+from ..simd import copy_transposed, exp, lanes, load, logistic, store
 from .network import Network, round_up
-from .passes import CHUNK, Rows, copy_row, inputs_of, outputs_of, sum_inputs
-from .units import activate
+from .passes import CHUNK, Rows, copy_row, forward, inputs_of, outputs_of
+from .units import IDENTITY, activate
 
 
 @jit(compact=True)
@@ -24,46 +26,48 @@ def _fill_scores(
         for row in range(rows.length):
             copy_row(X, (first + row) * n_features, n_features, values, at + row * step)
         for index in range(len(layers)):
-            sum_inputs(layers[index], parameters, values, rows)
-            at, step = outputs_of(layers[index], rows)
-            if index < len(layers) - 1:
-                activate(activation, matrix_at(values, (at, step)), rows.length * step)
+            is_hidden = index < len(layers) - 1
+            forward(layers[index], activation if is_hidden else IDENTITY, parameters, values, rows)
+        at, step = outputs_of(layers[len(layers) - 1], rows)
         for row in range(rows.length):
             for unit in range(0, n_outputs, lanes(out)):
                 scores = load(values, at + row * step + unit)
                 store(out, (first + row) * n_outputs + unit, scores, n_outputs - unit)
 
 
-def score(network: Network, X: Floats) -> Floats:
-    """The sums of the last layer, with a row for each row of `X`."""
+def score(
+    network: Network, X: Floats, finish: Callable[[Floats, slice], object] | None = None
+) -> Floats:
+    """The sums of the last layer, with a row for each row of `X`.
+
+    `finish(scores, rows)` gets each block of them on the thread that made it, while it is in cache.
+    """
     layout, activation, _, parameters = network
     out = np.empty((len(X), layout.sizes[-1]), layout.dtype)
 
     def fill(start: int, stop: int) -> None:
-        size = min(CHUNK, stop - start) * layout.values_per_row + CACHE_LINE
-        scratch = np.empty(size, layout.dtype)
-        _fill_scores(layout.layers, activation, parameters, X[start:stop], scratch, out[start:stop])
+        rows, size = slice(start, stop), min(CHUNK, stop - start) * layout.values_per_row
+        scratch, scores = np.empty(size + CACHE_LINE, layout.dtype), out[rows]
+        _fill_scores(layout.layers, activation, parameters, X[rows], scratch, scores)
+        if finish is not None:
+            finish(scores, rows)
 
     if len(X) == 1:
         fill(0, 1)
     else:
-        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 500 + 10
+        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 800 + 5
         map_blocks(fill, len(X), nanoseconds, multiple=CHUNK // 3)
     return out
 
 
 @jit(compact=True)
-def _activate_flat(activation: int, values: Floats, tail: Floats) -> None:
-    whole = values.size - values.size % lanes(values)
-    activate(activation, values, whole)
-    store(tail, 0, load(values, whole, values.size - whole))
-    activate(activation, tail, lanes(tail))
-    store(values, whole, load(tail, 0), values.size - whole)
+def _activate_all(activation: int, sums: Floats) -> None:
+    activate(activation, sums, sums.size)
 
 
 def activate_all(activation: int, sums: Floats) -> Floats:
     """Turn a matrix of sums into the outputs of hidden units, in place."""
-    _activate_flat(activation, sums, np.empty((1, CACHE_LINE), sums.dtype))
+    _activate_all(activation, sums)
     return sums
 
 
@@ -87,15 +91,8 @@ def _to_means(loss: int, scores: Floats, columns: Floats) -> None:
 
 def to_means(loss: int, scores: Floats) -> Floats:
     """Turn scores into probabilities or, under the Poisson loss, expected counts, in place."""
-
-    def convert(start: int, stop: int) -> None:
-        shape = scores.shape[1], 16 if stop - start <= 16 else CHUNK
-        _to_means(loss, scores[start:stop], np.zeros(shape, scores.dtype))
-
-    if len(scores) == 1:
-        convert(0, 1)
-    else:
-        map_blocks(convert, len(scores), scores.shape[1] * scores.itemsize / 4)
+    shape = scores.shape[1], 16 if len(scores) <= 16 else CHUNK
+    _to_means(loss, scores, np.zeros(shape if loss == SOFTMAX else (0, 0), scores.dtype))
     return scores
 
 

@@ -1,40 +1,76 @@
 """What hidden units do to their sums: activations, their slopes, and dropout."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..runtime import Floats, jit
-from ..simd import Vector, convert, iota, lanes, load, logistic, maximum, splat, store, tanh, where
+from ..simd import (
+    TILE_REGISTERS,
+    Vector,
+    convert,
+    fma,
+    iota,
+    lanes,
+    load,
+    load_as,
+    logistic,
+    maximum,
+    registers,
+    splat,
+    store,
+    tanh,
+    where,
+)
 
 IDENTITY, RELU, LOGISTIC, TANH = range(4)
 ACTIVATIONS = {"identity": IDENTITY, "relu": RELU, "logistic": LOGISTIC, "tanh": TANH}
 
 
-@jit(compact=True)
+@jit(inline=True)
 def activate(activation: int, values: Floats, count: int) -> None:
-    """Apply the activation to the first `count` values, a whole number of registers."""
-    if activation == RELU:
-        for at in range(0, count, lanes(values)):
-            store(values, at, maximum(0, load(values, at)))
-    elif activation == LOGISTIC:
-        for at in range(0, count, lanes(values)):
-            store(values, at, logistic(load(values, at)))
-    elif activation == TANH:
-        for at in range(0, count, lanes(values)):
-            store(values, at, tanh(load(values, at)))
+    """Apply the activation to the first `count` values."""
+    like = registers(values, TILE_REGISTERS)  # One register at a time would wait on latency.
+    for at in range(0, count, lanes(like)):
+        x = load_as(like, values, at, count - at)
+        if activation == RELU:
+            x = maximum(0, x)
+        elif activation == LOGISTIC:
+            x = logistic(x)
+        elif activation == TANH:
+            x = tanh(x)
+        if at + lanes(like) <= count:
+            store(values, at, x)
+        else:
+            store(values, at, x, count - at)
+
+
+class Slope(NamedTuple):
+    """Every activation's derivative is a quadratic in its output, except perhaps at zero."""
+
+    constant: float = 1.0
+    linear: float = 0.0
+    quadratic: float = 0.0
+    at_zero: float = 1.0
+
+
+NO_SLOPE = Slope()
 
 
 @jit(inline=True)
-def fill_slopes(activation: int, outputs: Floats, count: int, slopes: Floats) -> None:
-    """The derivative of each unit, which its output determines."""
-    for at in range(0, count, lanes(outputs)):
-        output, slope = load(outputs, at), splat(outputs, 1)
-        if activation == RELU:
-            slope = where(output > 0, slope, 0)
-        elif activation == LOGISTIC:
-            slope = output * (1 - output)
-        elif activation == TANH:
-            slope = 1 - output * output
-        store(slopes, at, slope)
+def slope_of(activation: int, dropout: float) -> Slope:
+    """Dropout divides an output by the share kept, or leaves a zero that passes nothing back."""
+    kept = 1 - dropout
+    at_zero = 0.0 if activation == RELU or dropout > 0 else 1.0
+    if activation == LOGISTIC:
+        return Slope(0.0, 1.0, -kept, 0.0)
+    return Slope(1 / kept, 0.0, -kept if activation == TANH else 0.0, at_zero)
+
+
+@jit(inline=True)
+def slope_at(slope: Slope, output: Vector) -> Vector:
+    value = fma(fma(output, slope.quadratic, slope.linear), output, slope.constant)
+    return where(output == 0, slope.at_zero, value)
 
 
 @jit(inline=True)
@@ -46,20 +82,18 @@ def _scramble(bits: Vector) -> Vector:
 
 
 @jit(inline=True)
-def drop_out(
-    rate: float, seed: int, first: int, n_rows: int, outputs: Floats, slopes: Floats
-) -> None:
+def drop_out(rate: float, seed: int, step: int, first: int, n_rows: int, outputs: Floats) -> None:
     """Silence units with chance `rate`, and scale the rest up to keep the mean.
 
-    A unit's fate is a hash of the seed, its number and its row's number, which counts from `first`.
-    It is therefore the same on any thread and at any vector width.
+    A unit's fate is a hash of the seed, the step, its row of the batch (counting from `first`) and
+    its own number. It is therefore the same on any thread and at any vector width.
     """
-    step, units = outputs.shape[1], convert(iota(outputs), np.uint32)
-    threshold, gain = int(rate * 2.0**32), splat(outputs, 1 / (1 - rate))
+    width, units = outputs.shape[1], convert(iota(outputs), np.uint32)
+    threshold, gain = np.int64(rate * 2.0**32), 1 / (1 - rate)
+    batch_key = _scramble(_scramble(splat(units, seed)) + step)
     for row in range(n_rows):
-        key = _scramble(_scramble(splat(units, first + row)) ^ seed)
-        for unit in range(0, step, lanes(outputs)):
-            factor = where(_scramble(key ^ (units + unit) * 0x9E3779B9) < threshold, 0, gain)
-            at = row * step + unit
-            store(outputs, at, load(outputs, at) * factor)
-            store(slopes, at, load(slopes, at) * factor)
+        key = _scramble(batch_key + (first + row))
+        for unit in range(0, width, lanes(outputs)):
+            is_silent = _scramble(key ^ (units + unit) * 0x9E3779B9) < threshold
+            at = row * width + unit
+            store(outputs, at, where(is_silent, 0, load(outputs, at) * gain))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ..runtime import Floats, jit
 from ..simd import TILE_ROWS, fma, lane_sum, lanes, load, matrix_at, splat, sqrt, store
 from .network import Layer
-from .products import ADD, WRITE, multiply
+from .products import ADD_TO_OUT, WRITE, Operands, multiply
+from .units import NO_SLOPE
 
 ADAM, MOMENTUM, NESTEROV = range(3)
 SUM = 3  # Leaves the weights alone, and adds up their gradients as the first moment.
@@ -40,39 +41,47 @@ def fill_gradient(
     layer: Layer, first: int, stop: int, inputs: Floats, deltas: Floats, n_rows: int, out: Floats
 ) -> None:
     """The gradient of the loss for rows `first` to `stop` of the layer's matrix."""
-    n_weights = min(stop, layer.n_inputs) - first
+    left, right = (deltas, inputs) if layer.is_narrow else (inputs, deltas)
+    left_step, right_step = left.shape[1], right.shape[1]
+    n_weights, width, step = min(stop, layer.weight_rows) - first, layer.weight_width, out.shape[1]
     for row in range(0, n_rows, BLOCK_SAMPLES):
-        left = matrix_at(inputs, (row * layer.input_step + first, layer.input_step))
-        right = matrix_at(deltas, (row * layer.step, layer.step))
-        shape = n_weights, min(BLOCK_SAMPLES, n_rows - row), layer.width
-        multiply(left, (1, layer.input_step), right, shape, ADD if row else WRITE, out)
-    if stop > layer.n_inputs:
-        for column in range(0, layer.width, lanes(out)):
+        columns = matrix_at(left, (row * left_step + first, left_step))
+        panel = matrix_at(right, (row * right_step, right_step))
+        operands = Operands(
+            columns, 1, left_step, panel, n_weights, min(BLOCK_SAMPLES, n_rows - row), width
+        )
+        multiply(operands, ADD_TO_OUT if row else WRITE, out, out, NO_SLOPE)
+    if layer.is_narrow:  # The padding of the inputs need not be zero, but that of the weights must.
+        last = width - lanes(out)
+        for at in range(last, n_weights * step, step):
+            store(out, at, load(out, at, layer.n_inputs - last))
+    if stop > layer.weight_rows:
+        for column in range(0, width, lanes(out)):
             total = splat(out, 0)
-            for row in range(n_rows):
-                total += load(deltas, row * layer.step + column)
-            store(out, n_weights * layer.step + column, total)
+            for row in range(n_rows if column < layer.output_width else 0):
+                total += load(deltas, row * layer.output_step + column)
+            store(out, n_weights * step + column, total)
 
 
 @jit(inline=True)
 def step_rows(
     rule: Rule,
     layer: Layer,
-    first: int,
-    stop: int,
+    strip: tuple[int, int],
     gradients: Floats,
     parameters: Floats,
     moments: Floats,
 ) -> tuple[float, float]:
     """Update rows of the layer's matrix. Return their penalty and their squared gradient."""
+    first, stop = strip
     second_at, penalty, norm = len(parameters), splat(parameters, 0), splat(parameters, 0)
     for row in range(first, stop):
-        alpha = splat(parameters, rule.alpha if row < layer.n_inputs else 0.0)
-        for column in range(0, layer.width, lanes(parameters)):
-            at = layer.weights_at + row * layer.step + column
+        alpha = splat(parameters, rule.alpha if row < layer.weight_rows else 0.0)
+        for column in range(0, layer.weight_width, lanes(parameters)):
+            at = layer.weights_at + row * layer.weight_step + column
             weight, mean = load(parameters, at), load(moments, at)
             decay = alpha * weight
-            gradient = load(gradients, (row - first) * layer.step + column) + decay
+            gradient = load(gradients, (row - first) * layer.weight_step + column) + decay
             penalty, norm = fma(decay, weight, penalty), fma(gradient, gradient, norm)
             if rule.kind == ADAM:
                 mean = fma(mean, rule.beta_1, gradient * (1 - rule.beta_1))

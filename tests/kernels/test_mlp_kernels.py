@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from fastml.kernels import mlp, simd
-from fastml.kernels.mlp import training
+from fastml.kernels.mlp import trainer as driver
 from fastml.kernels.primitives.losses import LOGISTIC, POISSON, SOFTMAX, SQUARED
 from fastml.kernels.runtime import jit, limit_threads, readonly
 
@@ -53,8 +53,8 @@ def plain_losses(loss, scores, targets):
 
 
 def loss_and_gradient(network, samples, batch_size, dropout=()):
-    trainer = mlp.Trainer(network, mlp.SUM, batch_size, dropout)
-    trainer.train(samples, mlp.Rule(mlp.SUM), seed=7)
+    trainer = mlp.Trainer(network, mlp.SUM, batch_size, dropout, seed=7)
+    trainer.train(samples, mlp.Rule(mlp.SUM))
     return trainer.take_totals().loss, trainer.moments[0]
 
 
@@ -135,9 +135,9 @@ def test_dropout_silences_units_independently_at_its_rate():
     network.layout.split(network.parameters)[1][0][:] = 1
     samples = samples._replace(targets=readonly(np.array([[-1.0]])), weights=readonly(np.empty(0)))
     trainer, masks = mlp.Trainer(network, mlp.SUM, 1, (0.2,)), []
-    for seed in range(200):
+    for _ in range(200):
         trainer.moments.fill(0)
-        trainer.train(samples, mlp.Rule(mlp.SUM), seed)
+        trainer.train(samples, mlp.Rule(mlp.SUM))
         masks.append(network.layout.split(trainer.moments[0].copy())[0][1][:, 0])
     assert set(np.unique(masks)) == {0, 1.25}
     assert np.mean(masks) == pytest.approx(1, abs=0.01)
@@ -149,9 +149,9 @@ def test_dropout_silences_units_independently_at_its_rate():
 @pytest.mark.parametrize("helpers", ["prompt", "impatient", "late"])
 def test_any_team_gives_the_same_bits(dtype, helpers, monkeypatch):
     if helpers == "impatient":
-        monkeypatch.setattr(training, "PAUSE_TIME", 1e5)
+        monkeypatch.setattr(driver, "PAUSE_TIME", 1e5)
     if helpers == "late":
-        monkeypatch.setattr(training, "map_tasks", lambda task, n: [task(i) for i in range(n)])
+        monkeypatch.setattr(driver, "map_tasks", lambda task, n: [task(i) for i in range(n)])
     results = []
     for threads in 1, 2, 7:
         network, samples = problem((70, 130, 50, 5), 1500, dtype=dtype)
