@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,25 +17,13 @@ from fastml.kernels import mlp
 
 from ._data import Finisher, Matrix, raw_scores
 from ._fitting import require_room, train_best
-from ._reading import Reader, hold_out
-from ._run import Job, OptimiserState, Run, random_network
+from ._reading import Extras, Reader
+from ._run import OptimiserState, Run, random_network
 from ._settings import Parameters, Settings, check_activation, check_parameters
 from ._targets import LOSSES, Coding, read_y
 
 # Beyond this magnitude, inputs are rare enough to be worth a check that the scores are finite.
 HUGE_INPUT = 2.0**30
-
-
-class Extras(NamedTuple):
-    """The optional arguments of `fit` and `partial_fit`."""
-
-    sample_weight: Data = None
-    X_val: Data = None
-    y_val: Data = None
-    sample_weight_val: Data = None
-    X_unlabeled: Data = None
-    classes: Data = None
-    is_partial: bool = False
 
 
 def is_stochastic(estimator: Parameters) -> bool:
@@ -98,39 +86,26 @@ class Perceptron(Parameters, Estimator):
     @all_or_nothing
     def _fit(self, X: Data, y: Data, extras: Extras) -> Self:
         settings = check_parameters(self)
-        _check_extras(extras, settings)
         is_new = not (hasattr(self, "coefs_") and (settings.warm_start or extras.is_partial))
+        settings = _settings_for_call(settings, extras, is_new)
         X, _ = self._read(X, is_new, None if is_new else self._fitted_dtype())
         y = read_y(y, X.shape[0])
         coding = self._choose_coding(y, extras, is_new)
         dtype = np.dtype(np.float64) if settings.solver == "lbfgs" else X.dtype
-        reader = Reader(coding, X.shape[1], X.dtype, dtype, self._check_names)
-        training = reader.dataset(X, y, extras.sample_weight)
-
         sizes = X.shape[1], *settings.hidden, coding.n_outputs
-        require_room(sizes, dtype, settings, len(training.rows))
+        require_room(sizes, dtype, settings, X.shape[0])
+
         first = self._start(sizes, dtype, coding, settings, is_new)
         if extras.is_partial and not is_new and self._optimiser["solver"] == settings.solver:
             first.state = OptimiserState(**self._optimiser)
+        reader = Reader(coding, X.shape[1], X.dtype, dtype, self._check_names)
+        job = reader.job(X, y, extras, settings, first.random)
+        best = train_best(first, job, verbose=self.verbose)
 
-        validation = reader.validation(extras.X_val, extras.y_val, extras.sample_weight_val)
-        if settings.early_stopping and validation is None:
-            training, validation = hold_out(
-                training, coding, settings.validation_fraction, first.random
-            )
-        augmented = reader.augmenter(training, y, extras.sample_weight, settings.augmenters)
-        best = train_best(
-            first,
-            Job(settings, training, validation, augmented, coding.score),
-            reader.matrix(extras.X_unlabeled, "X_unlabeled"),
-            is_new=is_new,
-            one_epoch=extras.is_partial,
-            verbose=self.verbose,
-        )
         self.out_activation_ = coding.out_activation
         self._keep_weights(best.network, X.dtype)
         self._keep_history(best, settings, is_new)
-        if best.complaint:
+        if best.complaint and not extras.is_partial:
             warn_not_converged(best.complaint)
         return self
 
@@ -250,7 +225,7 @@ class Perceptron(Parameters, Estimator):
         return tags
 
 
-def _check_extras(extras: Extras, settings: Settings) -> None:
+def _settings_for_call(settings: Settings, extras: Extras, is_new: bool) -> Settings:
     if extras.is_partial and settings.early_stopping:
         raise ValueError("partial_fit does not support early_stopping=True.")
     if (extras.X_val is None) != (extras.y_val is None):
@@ -259,3 +234,6 @@ def _check_extras(extras: Extras, settings: Settings) -> None:
         raise ValueError("sample_weight_val needs X_val and y_val.")
     if extras.X_unlabeled is not None and not settings.pretrain_epochs:
         raise ValueError("X_unlabeled is only used in pretraining, but pretrain_epochs is 0.")
+    if not is_new:  # These two only choose where training starts.
+        settings = settings._replace(n_init=1, pretrain_epochs=0)
+    return settings._replace(max_iter=1) if extras.is_partial else settings

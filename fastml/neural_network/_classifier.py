@@ -12,7 +12,8 @@ from fastml._core.gate import Array, Data, Floats
 from fastml._core.labels import as_labels, encode_labels
 from fastml.kernels import mlp
 
-from ._base import Extras, Perceptron, is_stochastic
+from ._base import Perceptron, is_stochastic
+from ._reading import Extras
 from ._settings import document
 from ._targets import LOSSES, Classes, Coding, Indicators, choose_classes, weigh_classes
 

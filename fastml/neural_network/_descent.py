@@ -9,7 +9,7 @@ from ._run import Job, Run
 ADAPTIVE_SLOWDOWN, LEAST_ADAPTIVE_RATE = 5, 1e-6
 
 
-def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
+def descend(run: Run, job: Job) -> None:
     settings, layout, state = job.settings, run.network.layout, run.state
     # An augmenter may add rows, so only without one do the rows at hand limit a batch.
     n_rows = settings.batch_size if settings.augmenters else len(job.training.rows)
@@ -20,8 +20,7 @@ def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
     trainer.steps_taken = state.steps_taken
     for compact, flat in zip(state.moments, trainer.moments, strict=False):
         layout.expand(compact, flat)
-    n_epochs = 1 if one_epoch else settings.max_iter
-    if not _run_epochs(run, job, trainer, seed, n_epochs) and not one_epoch:
+    if not _run_epochs(run, job, trainer, seed):
         run.complaint = (
             f"Stochastic Optimizer: Maximum iterations ({settings.max_iter}) reached, and the "
             f"loss, {run.history.losses[-1]:.4g}, has not converged yet."
@@ -30,10 +29,10 @@ def descend(run: Run, job: Job, *, one_epoch: bool) -> None:
     state.steps_taken = trainer.steps_taken
 
 
-def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, seed: int, n_epochs: int) -> bool:
+def _run_epochs(run: Run, job: Job, trainer: mlp.Trainer, seed: int) -> bool:
     """Return whether training converged."""
     settings, data = job.settings, job.training._replace(rows=job.training.rows.copy())
-    for _ in range(n_epochs):
+    for _ in range(settings.max_iter):
         if settings.augmenters:
             data = job.training  # Frees the last epoch's rows first.
             # `partial_fit` draws the same seed each time, so the rows seen tell epochs apart.

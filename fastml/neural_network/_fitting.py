@@ -11,11 +11,10 @@ from fastml._core.memory import require_memory
 from fastml._core.progress import progress
 from fastml.kernels import runtime
 
-from ._data import Matrix
 from ._descent import descend
 from ._lbfgs import minimise
 from ._pretraining import pretrain
-from ._run import Job, OptimiserState, Run, random_network
+from ._run import DivergenceError, Job, OptimiserState, Run, random_network
 from ._settings import Settings
 
 
@@ -31,55 +30,57 @@ def require_room(
     require_memory(numbers * dtype.itemsize, f"Training a network of {n_parameters:,} parameters")
 
 
-def train_best(
-    first: Run,
-    job: Job,
-    X_unlabeled: Matrix | None,
-    *,
-    is_new: bool,
-    one_epoch: bool,
-    verbose: object,
-) -> Run:
-    """Train `first` and, if it is new, `n_init - 1` other starts."""
+def train_best(first: Run, job: Job, *, verbose: object) -> Run:
+    """Train `first` and `n_init - 1` other starts. One that diverges only drops out."""
     settings = job.settings
-    n_starts, pretrain_epochs = (settings.n_init, settings.pretrain_epochs) if is_new else (1, 0)
     # Seeds come from a copy of the stream, so the first start is the fit that n_init=1 gives.
-    seeds = copy.deepcopy(first.random).randint(2**31, size=n_starts) if n_starts > 1 else ()
-    contenders: dict[tuple[float, int], Run] = {}
+    random = copy.deepcopy(first.random) if settings.n_init > 1 else first.random
+    seeds = [random.randint(2**31) for _ in range(1, settings.n_init)]
+    leaders: dict[tuple[float, int], Run] = {}
     is_over = False
 
     def check_cancelled() -> None:
         if is_over:
             raise CancelledError
 
-    def train(start: int) -> None:
+    def train(start: int) -> DivergenceError | None:
         nonlocal is_over
         try:
-            run = _restart(first, seeds[start]) if start else first
-            if pretrain_epochs:
-                pretrain(run, job, X_unlabeled)
-            if settings.solver == "lbfgs":
-                minimise(run, job)
-            else:
-                descend(run, job, one_epoch=one_epoch)
-            run.finish()
+            run = _restart(first, seeds[start - 1]) if start else first
+            _train(run, job)
+        except DivergenceError as error:
+            return error.with_traceback(None)
         except CancelledError:
-            return
+            return None
         except BaseException:
             is_over = True
             raise
-        contenders[run.final_loss(settings), start] = run
-        for beaten in sorted(contenders)[1:]:
-            contenders.pop(beaten, None)
+        leaders[run.final_loss(settings), start] = run
+        for beaten in sorted(leaders)[1:]:
+            leaders.pop(beaten, None)
+        return None
 
-    epochs = pretrain_epochs * len(settings.hidden) + (1 if one_epoch else settings.max_iter)
-    with progress(verbose, n_starts * epochs, "Training") as advance:
+    epochs = settings.pretrain_epochs * len(settings.hidden) + settings.max_iter
+    with progress(verbose, settings.n_init * epochs, "Training") as advance:
         job = job._replace(advance=advance, check_cancelled=check_cancelled)
         try:
-            runtime.map_tasks(train, n_starts)
+            errors = runtime.map_tasks(train, settings.n_init)
         finally:
             is_over = True
-    return contenders[min(contenders)]
+    if not leaders:
+        raise errors[0] or CancelledError
+    return leaders[min(leaders)]
+
+
+def _train(run: Run, job: Job) -> None:
+    if job.settings.pretrain_epochs:
+        pretrain(run, job)
+    start = run.network._replace(parameters=run.network.parameters.copy())
+    if job.settings.solver == "lbfgs":
+        minimise(run, job)
+    else:
+        descend(run, job)
+    run.finish(job, start)
 
 
 def _restart(like: Run, seed: int) -> Run:

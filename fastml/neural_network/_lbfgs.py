@@ -8,7 +8,7 @@ import numpy as np
 from fastml._core.gate import Floats
 from fastml.kernels import mlp
 
-from ._run import Job, Run, diverged
+from ._run import DivergenceError, Job, Run
 
 BATCH_SIZE = 512
 
@@ -72,7 +72,7 @@ def minimise(run: Run, job: Job) -> None:
     if not result.success or not run.history.losses:  # The last trial point was then not accepted.
         loss, _ = objective(result.x)
         if not math.isfinite(loss):
-            raise diverged("the loss overflowed")
+            raise DivergenceError("the loss overflowed")
         if not run.history.losses:
             run.record(job, float(loss), objective.squared_gradients())
     if not result.success and not has_stalled:

@@ -8,10 +8,10 @@ from fastml._core.gate import Floats, Indices
 from fastml.kernels import mlp, primitives, runtime
 
 from ._data import UNWEIGHTED, Matrix, block_length, cut, densified, raw_scores, take
-from ._run import Job, Run, diverged, random_network
+from ._run import DivergenceError, Job, Run, random_network
 
 
-def pretrain(run: Run, job: Job, X_unlabeled: Matrix | None) -> None:
+def pretrain(run: Run, job: Job) -> None:
     for layer in range(len(job.settings.hidden)):
         encoder = run.network.slice(layer, layer + 1)
         n_inputs, n_units = encoder.layout.sizes
@@ -24,20 +24,18 @@ def pretrain(run: Run, job: Job, X_unlabeled: Matrix | None) -> None:
         )
         first_half = autoencoder.slice(0, 1).parameters
         first_half[:] = encoder.parameters
-        _train(autoencoder, run, job, _Inputs(run.network, layer, job, X_unlabeled))
+        _train(autoencoder, run, job, _Inputs(run.network, layer, job))
         encoder.parameters[:] = first_half
 
 
 class _Inputs:
     """What a layer receives from the training rows and then the unlabelled ones, on demand."""
 
-    def __init__(
-        self, network: mlp.Network, layer: int, job: Job, X_unlabeled: Matrix | None
-    ) -> None:
+    def __init__(self, network: mlp.Network, layer: int, job: Job) -> None:
         self._below = network.slice(0, layer) if layer else None
-        self._training, self._unlabeled = job.training, X_unlabeled
+        self._training, self._unlabeled = job.training, job.X_unlabeled
         self._dtype, self.widest = network.layout.dtype, max(network.layout.sizes[: layer + 1])
-        n_unlabeled = 0 if X_unlabeled is None else X_unlabeled.shape[0]
+        n_unlabeled = 0 if job.X_unlabeled is None else job.X_unlabeled.shape[0]
         self.rows = np.concatenate(
             [job.training.rows, job.training.X.shape[0] + np.arange(n_unlabeled)]
         )
@@ -76,5 +74,5 @@ def _train(autoencoder: mlp.Network, run: Run, job: Job, inputs: _Inputs) -> Non
             trainer.train(inputs.samples(rows), settings.pretraining_rule)
         loss = trainer.take_totals().loss / len(inputs.rows)
         if not math.isfinite(loss):
-            raise diverged("the loss of pretraining overflowed")
+            raise DivergenceError("the loss of pretraining overflowed")
         job.advance(reconstruction=loss)

@@ -13,8 +13,21 @@ from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
 
 from ._data import UNWEIGHTED, Dataset, Matrix, take
-from ._settings import Augmenter
+from ._run import Job
+from ._settings import Augmenter, Settings
 from ._targets import Classes, Coding, read_y
+
+
+class Extras(NamedTuple):
+    """The optional arguments of `fit` and `partial_fit`."""
+
+    sample_weight: Data = None
+    X_val: Data = None
+    y_val: Data = None
+    sample_weight_val: Data = None
+    X_unlabeled: Data = None
+    classes: Data = None
+    is_partial: bool = False
 
 
 class Reader(NamedTuple):
@@ -25,6 +38,19 @@ class Reader(NamedTuple):
     input_dtype: np.dtype[Any]
     network_dtype: np.dtype[Any]
     check_names: Callable[[Data], None]
+
+    def job(
+        self, X: Matrix, y: Array, extras: Extras, settings: Settings, random: np.random.RandomState
+    ) -> Job:
+        training = self.dataset(X, y, extras.sample_weight)
+        validation = self.validation(extras.X_val, extras.y_val, extras.sample_weight_val)
+        if settings.early_stopping and validation is None:
+            training, validation = hold_out(
+                training, self.coding, settings.validation_fraction, random
+            )
+        X_unlabeled = self.matrix(extras.X_unlabeled, "X_unlabeled")
+        augmented = self.augmenter(training, y, extras.sample_weight, settings.augmenters)
+        return Job(settings, training, validation, X_unlabeled, augmented, self.coding.score)
 
     def matrix(self, X: Data, name: str) -> Matrix:
         if X is None:

@@ -9,7 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.parameters import check_choice
 
-from ._base import Extras, Perceptron, is_stochastic
+from ._base import Perceptron, is_stochastic
+from ._reading import Extras
 from ._settings import document
 from ._targets import Coding, Quantities
 

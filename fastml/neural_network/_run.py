@@ -10,11 +10,19 @@ import numpy as np
 from fastml._core.gate import Floats
 from fastml.kernels import mlp
 
-from ._data import Dataset, raw_scores
+from ._data import Dataset, Matrix, raw_scores
 from ._settings import Settings
 
-# A loss that is this many times the untrained network's has blown up, even if it is finite.
-BLOW_UP = 1e3
+# A loss that is this many times what training started from has blown up, even if it is finite.
+BLOW_UP = 100
+
+
+class DivergenceError(ValueError):
+    def __str__(self) -> str:
+        return (
+            f"Training diverged: {self.args[0]}. Scale X (and, for regression, y) to a spread of "
+            "about 1, for example with StandardScaler, or lower learning_rate_init."
+        )
 
 
 class Job(NamedTuple):
@@ -23,6 +31,7 @@ class Job(NamedTuple):
     settings: Settings
     training: Dataset
     validation: Dataset | None
+    X_unlabeled: Matrix | None
     augmented: Callable[[np.random.Generator], Dataset]
     """Draws one epoch's training rows."""
     score: Callable[[Floats, Floats, Floats | None], float]
@@ -72,7 +81,7 @@ class Run:
         history, figures = self.history, {"loss": loss}
         norms = np.sqrt(squared_gradients)
         if not math.isfinite(loss + norms.sum()):
-            raise diverged(
+            raise DivergenceError(
                 f"in epoch {len(history.losses) + 1}, the loss or its gradient overflowed"
             )
         history.losses.append(loss)
@@ -87,7 +96,7 @@ class Run:
         scores = raw_scores(self.network, validation.X)
         loss = mean_loss(self.network, scores, validation)
         if not math.isfinite(loss):
-            raise diverged("the validation loss overflowed")
+            raise DivergenceError("the validation loss overflowed")
         weights = validation.weights if len(validation.weights) else None
         self.history.validation_losses.append(loss)
         self.history.validation_scores.append(job.score(scores, validation.targets, weights))
@@ -104,13 +113,16 @@ class Run:
                 self.best_parameters = self.network.parameters.copy()
         return state.epochs_stalled > settings.patience
 
-    def finish(self) -> None:
-        """Go back to the best weights, if stopping early."""
+    def finish(self, job: Job, start: mlp.Network) -> None:
+        """Go back to the best weights, if stopping early, and refuse any that are useless."""
         if self.best_parameters is not None:
             self.network.parameters[:] = self.best_parameters
             self.best_parameters = None
         if not np.isfinite(self.network.parameters).all():
-            raise diverged("the weights overflowed")
+            raise DivergenceError("the weights overflowed")
+        loss = min(self.history.losses) if job.settings.early_stopping else self.history.losses[-1]
+        if loss > BLOW_UP and loss > BLOW_UP * (first := _penalised_loss(start, job)):
+            raise DivergenceError(f"the loss grew from {first:.3g} to {loss:.3g}")
 
     def final_loss(self, settings: Settings) -> float:
         """What starts are compared by."""
@@ -120,17 +132,20 @@ class Run:
 
 def mean_loss(network: mlp.Network, scores: Floats, data: Dataset) -> float:
     """Without the penalty. `scores` has a row for every row of `data.X`."""
-    losses = mlp.losses_of(network.loss, scores, data.targets)
-    if len(data.weights):
-        return float(losses @ data.weights / data.weights.sum())
-    return float(losses.mean(dtype=np.float64))
+    losses = mlp.losses_of(network.loss, scores, data.targets)[data.rows]
+    weights = data.weights[data.rows] if len(data.weights) else None
+    with np.errstate(over="ignore"):
+        return float(np.average(losses.astype(np.float64), weights=weights))
 
 
-def diverged(symptom: str) -> ValueError:
-    return ValueError(
-        f"Training diverged: {symptom}. Scale X (and, for regression, y) to a spread of about 1, "
-        "for example with StandardScaler, or lower learning_rate_init."
-    )
+def _penalised_loss(network: mlp.Network, job: Job) -> float:
+    """What an epoch that took no steps would report."""
+    data, settings = job.training, job.settings
+    weights, _ = network.layout.split(network.parameters)
+    squares = sum(float(np.square(part, dtype=np.float64).sum()) for part in weights)
+    n_batches = math.ceil(len(data.rows) / settings.batch_size)
+    penalty = 0.5 * settings.rule.alpha * squares * n_batches / data.total_weight()
+    return mean_loss(network, raw_scores(network, data.X), data) + penalty
 
 
 def random_network(

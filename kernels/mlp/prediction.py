@@ -55,7 +55,7 @@ def score(
     if len(X) == 1:
         fill(0, 1)
     else:
-        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 800 + 5
+        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 500 + 10
         map_blocks(fill, len(X), nanoseconds, multiple=CHUNK // 3)
     return out
 
