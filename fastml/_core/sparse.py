@@ -19,7 +19,7 @@ def is_sparse(data: Data) -> bool:
 def as_dense_or_csr(
     data: Data, name: str = "X", *, dtype: DTypeLike | None = None
 ) -> tuple[Any, float]:
-    """`as_measured_matrix`, but sparse data becomes a finite CSR array with valid indices."""
+    """`as_measured_matrix`, but sparse data becomes a finite CSR array with sorted indices."""
     if not is_sparse(data):
         return as_measured_matrix(data, name, dtype=dtype)
     if data.ndim != 2 or 0 in data.shape:
@@ -27,7 +27,11 @@ def as_dense_or_csr(
     if data.format in ("csr", "csc", "bsr"):
         # SciPy's conversions trust the indices. The check may alter a matrix, so it gets its own.
         type(data)(data).check_format()
+        if (data.indptr[1:] < data.indptr[:-1]).any():  # SciPy misses this if nothing is stored.
+            raise ValueError(f"{name} is a damaged sparse matrix: its indptr decreases.")
     csr = data.tocsr()
+    if not csr.has_sorted_indices:
+        csr = csr.sorted_indices()
     values = as_floats(csr.data[: csr.nnz], name, dtype=dtype)
     magnitude = primitives.largest_magnitude(values)
     if not math.isfinite(magnitude):
@@ -36,4 +40,5 @@ def as_dense_or_csr(
         raise ValueError(
             f"{name} contains NaN or infinity at row {row}, column {csr.indices[bad]}."
         )
-    return sparse.csr_array((values, csr.indices[: csr.nnz], csr.indptr), csr.shape), magnitude
+    indices, starts = map(np.ascontiguousarray, (csr.indices[: csr.nnz], csr.indptr))
+    return sparse.csr_array((values, indices, starts), csr.shape), magnitude

@@ -93,7 +93,7 @@ class Perceptron(Parameters, Estimator):
         coding = self._choose_coding(y, extras, is_new)
         dtype = np.dtype(np.float64) if settings.solver == "lbfgs" else X.dtype
         sizes = X.shape[1], *settings.hidden, coding.n_outputs
-        require_room(sizes, dtype, settings, X.shape[0])
+        require_room(sizes, dtype, settings, X)
 
         first = self._start(sizes, dtype, coding, settings, is_new)
         if extras.is_partial and not is_new and self._optimiser["solver"] == settings.solver:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastml.kernels import mlp, primitives
 
+from ._data import kernel_inputs
 from ._run import Job, Run
 
 ADAPTIVE_SLOWDOWN, LEAST_ADAPTIVE_RATE = 5, 1e-6
@@ -16,7 +17,8 @@ def descend(run: Run, job: Job) -> None:
     batch_size = min(settings.batch_size, n_rows)
     # Plain runs draw no seed, and so keep to scikit-learn's random stream.
     seed = run.random.randint(2**31) if settings.augmenters or any(settings.dropout) else 0
-    trainer = mlp.Trainer(run.network, settings.rule.kind, batch_size, settings.dropout, seed)
+    X = kernel_inputs(job.training.X)
+    trainer = mlp.Trainer(run.network, X, settings.rule.kind, batch_size, settings.dropout, seed)
     trainer.steps_taken = state.steps_taken
     for compact, flat in zip(state.moments, trainer.moments, strict=False):
         layout.expand(compact, flat)

@@ -11,6 +11,7 @@ from fastml._core.memory import require_memory
 from fastml._core.progress import progress
 from fastml.kernels import runtime
 
+from ._data import Matrix
 from ._descent import descend
 from ._lbfgs import minimise
 from ._pretraining import pretrain
@@ -19,14 +20,15 @@ from ._settings import Settings
 
 
 def require_room(
-    sizes: tuple[int, ...], dtype: np.dtype[Any], settings: Settings, n_rows: int
+    sizes: tuple[int, ...], dtype: np.dtype[Any], settings: Settings, X: Matrix
 ) -> None:
+    n_rows, is_dense = X.shape[0], isinstance(X, np.ndarray)
     n_parameters = sum((a + 1) * b for a, b in itertools.pairwise(sizes))
     # Parameters and optimiser state, with their saved copies; L-BFGS remembers 10 pairs of vectors.
     copies = 30 if settings.solver == "lbfgs" else 6
     batch = settings.batch_size if settings.augmenters else min(settings.batch_size, n_rows)
     at_once = min(settings.n_init, runtime.thread_count()) if settings.n_init > 1 else 1
-    numbers = at_once * (copies * n_parameters + 2 * batch * sum(sizes))
+    numbers = at_once * (copies * n_parameters + batch * (2 * sum(sizes[1:]) + sizes[0] * is_dense))
     require_memory(numbers * dtype.itemsize, f"Training a network of {n_parameters:,} parameters")
 
 

@@ -1,5 +1,6 @@
 """SciPy's L-BFGS on our gradient."""
 
+import itertools
 import math
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from fastml._core.gate import Floats
 from fastml.kernels import mlp
 
+from ._data import kernel_inputs
 from ._run import DivergenceError, Job, Run
 
 BATCH_SIZE = 512
@@ -17,35 +19,35 @@ class Objective:
     """The penalised mean loss over all training rows, as a function of the compact parameters."""
 
     def __init__(self, network: mlp.Network, job: Job) -> None:
+        layout, data = network.layout, job.training
         self._network, self._job = network, job
-        self._trainer = mlp.Trainer(network, mlp.SUM, min(BATCH_SIZE, len(job.training.rows)))
-        self._total_weight = job.training.total_weight()
-        self._n_weights = sum(part.size for part in network.layout.split(network.parameters)[0])
-        self._gradient: Floats = np.empty(0)
+        batch_size = min(BATCH_SIZE, len(data.rows))
+        self._trainer = mlp.Trainer(network, kernel_inputs(data.X), mlp.SUM, batch_size)
+        self._total_weight = data.total_weight()
+        self._n_weights = sum(a * b for a, b in itertools.pairwise(layout.sizes))
+        self._positions = layout.compact(np.arange(layout.n_parameters))
+        self._gradient = layout.zeros()
 
     def __call__(self, compact: Floats) -> tuple[float, Floats]:
-        layout, trainer, alpha = self._network.layout, self._trainer, self._job.settings.rule.alpha
-        layout.expand(compact, self._network.parameters)
+        trainer, alpha = self._trainer, self._job.settings.rule.alpha
+        self._network.parameters[self._positions] = compact
         trainer.moments.fill(0)
         for samples in self._job.training.blocks(trainer):
             self._job.check_cancelled()
             trainer.train(samples, mlp.Rule(mlp.SUM))
-        weights, gradient = compact[: self._n_weights], layout.compact(trainer.moments[0])
-        with np.errstate(over="ignore", invalid="ignore"):  # A line search may try absurd steps.
-            gradient[: self._n_weights] += alpha * weights
-            # `weights @ weights` would wake BLAS's threads, which then compete with ours.
-            loss = trainer.take_totals().loss + 0.5 * alpha * np.square(weights).sum()
-        self._gradient = gradient / self._total_weight
-        return loss / self._total_weight, self._gradient
+        weights, gradient = compact[: self._n_weights], trainer.moments.take(self._positions)
+        gradient[: self._n_weights] += alpha * weights
+        self._gradient[self._positions] = (gradient := gradient / self._total_weight)
+        # `weights @ weights` would wake BLAS's threads, which then compete with ours.
+        loss = trainer.take_totals().loss + 0.5 * alpha * np.square(weights).sum()
+        return loss / self._total_weight, gradient
 
     def squared_gradients(self) -> Floats:
         """Each layer's, at the last evaluation."""
-        layout = self._network.layout
-        layout.expand(self._gradient, flat := layout.zeros())
-        with np.errstate(over="ignore"):
-            return np.add.reduceat(flat * flat, layout.layers["weights_at"])
+        return np.add.reduceat(self._gradient**2, self._network.layout.layers["weights_at"])
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A line search may try absurd steps.
 def minimise(run: Run, job: Job) -> None:
     """The network must be float64: a line search needs the loss to more digits than float32 has."""
     from scipy import optimize

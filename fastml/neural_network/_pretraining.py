@@ -7,8 +7,11 @@ import numpy as np
 from fastml._core.gate import Floats, Indices
 from fastml.kernels import mlp, primitives, runtime
 
-from ._data import UNWEIGHTED, Matrix, block_length, cut, densified, raw_scores, take
+from ._data import UNWEIGHTED, Matrix, cut, raw_scores, take
 from ._run import DivergenceError, Job, Run, random_network
+
+# The most inputs that are held at a time, unless one batch has more.
+BLOCK_ELEMENTS = 1 << 20
 
 
 def pretrain(run: Run, job: Job) -> None:
@@ -58,18 +61,20 @@ class _Inputs:
 
     def _encode(self, X: Matrix) -> Floats:
         if self._below is None:
-            return densified(X)
+            return X if isinstance(X, np.ndarray) else X.toarray()
         return mlp.activate_all(self._below.activation, raw_scores(self._below, X))
 
 
 def _train(autoencoder: mlp.Network, run: Run, job: Job, inputs: _Inputs) -> None:
     """Always by Adam, which needs no tuning from layer to layer."""
     settings = job.settings
-    trainer = mlp.Trainer(autoencoder, mlp.ADAM, min(settings.batch_size, len(inputs.rows)))
+    batch_size = min(settings.batch_size, len(inputs.rows))
+    trainer = mlp.Trainer(autoencoder, np.empty((0, 0)), mlp.ADAM, batch_size)
+    n_batches = max(1, BLOCK_ELEMENTS // (batch_size * inputs.widest))
     for _ in range(settings.pretrain_epochs):
         if settings.shuffle:
             run.random.shuffle(inputs.rows)
-        for rows in cut(inputs.rows, block_length(trainer, inputs.widest)):
+        for rows in cut(inputs.rows, min(trainer.rows_per_call, n_batches * batch_size)):
             job.check_cancelled()
             trainer.train(inputs.samples(rows), settings.pretraining_rule)
         loss = trainer.take_totals().loss / len(inputs.rows)

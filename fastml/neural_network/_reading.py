@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastml._core.gate import Array, Data, as_weights
-from fastml._core.sparse import as_dense_or_csr
+from fastml._core.sparse import as_dense_or_csr, is_sparse
 from fastml.kernels import runtime
 
 from ._data import UNWEIGHTED, Dataset, Matrix, take
@@ -100,7 +101,7 @@ class Reader(NamedTuple):
         sample_weight: Data,
         rng: np.random.Generator,
     ) -> Dataset:
-        n_rows = len(y)
+        n_rows, was_sparse = len(y), is_sparse(X)
         for augment in augmenters:
             result = augment(X, y, rng)
             if not isinstance(result, tuple | list) or len(result) != 2 or result[0] is None:
@@ -109,6 +110,8 @@ class Reader(NamedTuple):
                 )
             X, y = result
         X = self.matrix(X, "The X from augment")
+        if was_sparse and not is_sparse(X):  # The batch has no room for dense inputs.
+            X = sparse.csr_array(X)
         if sample_weight is not None and X.shape[0] != n_rows:
             raise ValueError("With sample_weight, augment must keep the rows' number and order.")
         with _blaming("In what augment returned"):

@@ -4,6 +4,7 @@ from .images import mirror_images, shift_images
 from .network import Layout, Network, lay_out
 from .passes import Samples
 from .prediction import activate_all, losses_of, score, to_means
+from .sparse import Inputs, SparseRows
 from .trainer import Trainer
 from .units import ACTIVATIONS
 from .updates import ADAM, MOMENTUM, NESTEROV, SUM, Rule
@@ -14,10 +15,12 @@ __all__ = [
     "MOMENTUM",
     "NESTEROV",
     "SUM",
+    "Inputs",
     "Layout",
     "Network",
     "Rule",
     "Samples",
+    "SparseRows",
     "Trainer",
     "activate_all",
     "lay_out",

@@ -21,10 +21,13 @@ def _shift(start: int, stop: int, images: Floats, shifts: Indices, out: Floats) 
 
 def shift_images(images: Floats, shifts: Indices) -> Floats:
     """Move each matrix of `images` down and right by its row of `shifts`, and fill with zeros."""
-    out = np.zeros(images.shape, images.dtype)
-    map_blocks(
-        lambda start, stop: _shift(start, stop, images, shifts, out), len(out), out[0].size / 2
-    )
+    out = np.empty(images.shape, images.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        out[start:stop] = 0
+        _shift(start, stop, images, shifts, out)
+
+    map_blocks(fill, len(out), out[0].size / 2)
     return out
 
 

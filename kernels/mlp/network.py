@@ -60,7 +60,8 @@ class Layout(NamedTuple):
     dtype: np.dtype[Any]
     layers: Array
     n_parameters: int
-    """Padding included, as in the next."""
+    """Padding included, as in the next two."""
+    outputs_per_row: int
     values_per_row: int
 
     def zeros(self) -> Floats:
@@ -85,7 +86,7 @@ class Layout(NamedTuple):
             view[...] = values
         return flat
 
-    def compact(self, flat: Floats) -> Floats:
+    def compact(self, flat: Array) -> Array:
         """All weights and then all biases, without the padding: the same on every CPU."""
         return np.concatenate(list(itertools.chain(*self.split(flat))), axis=None)
 
@@ -106,18 +107,20 @@ def lay_out(sizes: tuple[int, ...], dtype: np.dtype[Any]) -> Layout:
         is_crowded = width * dtype.itemsize % CROWDED_STEP == 0
         return width, width + is_crowded * CACHE_LINE // dtype.itemsize
 
-    layers, weights_at, inputs_at = [], 0, 0
+    # The inputs come last, because neither deltas nor sparse inputs need room for them.
+    outputs_per_row = sum(width_and_step(size)[1] for size in sizes[1:])
+    layers, weights_at, inputs_at, outputs_at = [], 0, outputs_per_row, 0
     for n_inputs, n_units in itertools.pairwise(sizes):
         is_narrow = 2 * n_units <= lanes <= n_inputs
         n_rows, n_columns = (n_units, n_inputs) if is_narrow else (n_inputs, n_units)
         weights = weights_at, n_rows, *width_and_step(n_columns)
         inputs = inputs_at, width_and_step(n_inputs)[1]
-        outputs = sum(inputs), *width_and_step(n_units)
+        outputs = outputs_at, *width_and_step(n_units)
         layers.append(layer := Layer(n_inputs, n_units, is_narrow, *weights, *inputs, *outputs))
         weights_at += (n_rows + 1) * layer.weight_step
-        inputs_at = layer.outputs_at
-    records = readonly(np.array(layers, LAYER_RECORD))
-    return Layout(sizes, dtype, records, weights_at, inputs_at + layer.output_step)
+        inputs_at, outputs_at = outputs_at, outputs_at + layer.output_step
+    records, values_per_row = np.array(layers, LAYER_RECORD), outputs_per_row + layers[0].input_step
+    return Layout(sizes, dtype, readonly(records), weights_at, outputs_per_row, values_per_row)
 
 
 class Network(NamedTuple):

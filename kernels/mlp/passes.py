@@ -3,7 +3,7 @@
 A layer's `deltas` are the derivatives of the loss with respect to its sums.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..primitives.losses import weigh_losses
 from ..runtime import Floats, Indices, jit
@@ -35,7 +35,8 @@ ROWS_AHEAD = 8
 
 
 class Samples(NamedTuple):
-    X: Floats
+    X: Any
+    """A matrix, or `SparseRows`, which reach the kernels as an argument of their own."""
     targets: Floats
     weights: Floats
     """Empty if all are 1."""

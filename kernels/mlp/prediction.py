@@ -10,24 +10,38 @@ from ..runtime.arrays import CACHE_LINE
 from ..simd import copy_transposed, exp, lanes, load, logistic, store
 from .network import Network, round_up
 from .passes import CHUNK, Rows, copy_row, forward, inputs_of, outputs_of
+from .sparse import Inputs, SparseRows, count_terms, dense_and_sparse, sum_sparse_row
 from .units import IDENTITY, activate
 
 
 @jit(compact=True)
 def _fill_scores(
-    layers: Array, activation: int, parameters: Floats, X: Floats, scratch: Floats, out: Floats
+    layers: Array,
+    activation: int,
+    parameters: Floats,
+    X: Floats,
+    sparse: SparseRows | None,
+    start: int,
+    scratch: Floats,
+    out: Floats,
 ) -> None:
     # Aligning here is quicker than `aligned_empty`, which matters for one row.
     values = scratch[-np.int64(scratch.ctypes.data) % CACHE_LINE // scratch.itemsize :]
-    n_features, n_outputs = X.shape[1], out.shape[1]
-    for first in range(0, len(X), CHUNK):
-        rows = Rows(0, min(CHUNK, len(X) - first), min(CHUNK, len(X)))
+    (n_rows, n_outputs), n_features = out.shape, X.shape[1]
+    for first in range(0, n_rows, CHUNK):
+        rows = Rows(0, min(CHUNK, n_rows - first), min(CHUNK, n_rows))
         at, step = inputs_of(layers[0], rows)
-        for row in range(rows.length):
-            copy_row(X, (first + row) * n_features, n_features, values, at + row * step)
+        for row in range(rows.length if sparse is None else 0):
+            copy_row(X, (start + first + row) * n_features, n_features, values, at + row * step)
         for index in range(len(layers)):
-            is_hidden = index < len(layers) - 1
-            forward(layers[index], activation if is_hidden else IDENTITY, parameters, values, rows)
+            layer, function = layers[index], activation if index < len(layers) - 1 else IDENTITY
+            if sparse is not None and index == 0:
+                for row in range(rows.length):
+                    at = row * layer.output_step
+                    sum_sparse_row(sparse, start + first + row, layer, parameters, values, at)
+                activate(function, values, rows.length * layer.output_step)
+            else:
+                forward(layer, function, parameters, values, rows)
         at, step = outputs_of(layers[len(layers) - 1], rows)
         for row in range(rows.length):
             for unit in range(0, n_outputs, lanes(out)):
@@ -36,27 +50,30 @@ def _fill_scores(
 
 
 def score(
-    network: Network, X: Floats, finish: Callable[[Floats, slice], object] | None = None
+    network: Network, X: Inputs, finish: Callable[[Floats, slice], object] | None = None
 ) -> Floats:
     """The sums of the last layer, with a row for each row of `X`.
 
     `finish(scores, rows)` gets each block of them on the thread that made it, while it is in cache.
     """
     layout, activation, _, parameters = network
-    out = np.empty((len(X), layout.sizes[-1]), layout.dtype)
+    dense, sparse = dense_and_sparse(X)
+    n_rows = len(dense) if sparse is None else len(sparse.starts) - 1
+    per_row = layout.values_per_row if sparse is None else layout.outputs_per_row
+    out = np.empty((n_rows, layout.sizes[-1]), layout.dtype)
 
     def fill(start: int, stop: int) -> None:
-        rows, size = slice(start, stop), min(CHUNK, stop - start) * layout.values_per_row
-        scratch, scores = np.empty(size + CACHE_LINE, layout.dtype), out[rows]
-        _fill_scores(layout.layers, activation, parameters, X[rows], scratch, scores)
+        scratch = np.empty(min(CHUNK, stop - start) * per_row + CACHE_LINE, layout.dtype)
+        scores = out[start:stop]
+        _fill_scores(layout.layers, activation, parameters, dense, sparse, start, scratch, scores)
         if finish is not None:
-            finish(scores, rows)
+            finish(scores, slice(start, stop))
 
-    if len(X) == 1:
+    if n_rows == 1:
         fill(0, 1)
     else:
-        nanoseconds = layout.n_parameters * layout.dtype.itemsize / 500 + 10
-        map_blocks(fill, len(X), nanoseconds, multiple=CHUNK // 3)
+        nanoseconds = count_terms(layout, X) * layout.dtype.itemsize / 500 + 10
+        map_blocks(fill, n_rows, nanoseconds, multiple=CHUNK // 3)
     return out
 
 

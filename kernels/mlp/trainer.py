@@ -11,6 +11,7 @@ from ..runtime import Floats, map_tasks, thread_count
 from ..simd import TILE_ROWS, tile_width
 from .network import Layout, Network, aligned_zeros, round_up
 from .passes import CHUNK, Samples
+from .sparse import Inputs, SparseRows, count_terms, dense_and_sparse
 from .team import new_board
 from .training import Workspace, train_batches
 from .updates import ADAM, BLOCK_ROWS, Rule
@@ -29,9 +30,10 @@ PAUSE_TIME = 10
 TRIALS_APART = 40
 
 
-def estimate_batch_time(layout: Layout, batch_size: int) -> float:
+def estimate_batch_time(layout: Layout, X: Inputs, batch_size: int) -> float:
     """Roughly the nanoseconds of one batch on one thread."""
-    work = layout.n_parameters * (batch_size + 16) + 16 * layout.values_per_row * batch_size
+    per_row = count_terms(layout, X) + 16 * layout.outputs_per_row
+    work = batch_size * per_row + 16 * layout.n_parameters
     return work * layout.dtype.itemsize / 220
 
 
@@ -78,11 +80,15 @@ class Totals(NamedTuple):
 
 
 class Trainer:
-    """Holds the optimiser's state and one batch, and changes `network.parameters` in place."""
+    """Holds the optimiser's state and one batch, and changes `network.parameters` in place.
+
+    `X` shows what the inputs will be like: dense, or how sparse.
+    """
 
     def __init__(
         self,
         network: Network,
+        X: Inputs,
         kind: int,
         batch_size: int,
         dropout: Sequence[float] = (),
@@ -91,10 +97,11 @@ class Trainer:
         layout, activation, loss, parameters = network
         layers, dtype = layout.layers, layout.dtype
         self.batch_size, self.steps_taken = batch_size, 0
-        self._batch_time = estimate_batch_time(layout, batch_size)
+        self._batch_time = estimate_batch_time(layout, X, batch_size)
         self._sizer = TeamSizer(self._batch_time)
         self.rows_per_call = batch_size * math.ceil(CALL_TIME / self._batch_time)
         self.moments = aligned_zeros((2 if kind == ADAM else 1, layout.n_parameters), dtype)
+        per_row = layout.outputs_per_row if isinstance(X, SparseRows) else layout.values_per_row
         self._work = Workspace(
             layers,
             activation,
@@ -104,8 +111,8 @@ class Trainer:
             seed=seed,
             parameters=parameters,
             moments=self.moments,
-            values=aligned_zeros((batch_size * layout.values_per_row,), dtype),
-            deltas=aligned_zeros((batch_size * layout.values_per_row,), dtype),
+            values=aligned_zeros((batch_size * per_row,), dtype),
+            deltas=aligned_zeros((batch_size * layout.outputs_per_row,), dtype),
             scratch=aligned_zeros((self._sizer.most, _scratch_length(layout)), dtype),
             losses=np.zeros(batch_size),
             tallies=np.zeros((len(layers), max(layout.sizes) // TILE_ROWS + 1, 2)),
@@ -129,8 +136,12 @@ class Trainer:
     def _run(self, samples: Samples, rule: Rule, first: int, count: int, n_threads: int) -> None:
         board, steps = new_board(n_threads), (self.steps_taken, first, count)
         patience = int((PATIENCE + self._batch_time) / PAUSE_TIME)
+        dense, sparse = dense_and_sparse(samples.X)
+        work, samples = self._work, Samples(dense, *samples[1:])
         map_tasks(
-            lambda member: train_batches(self._work, samples, rule, steps, board, member, patience),
+            lambda member: train_batches(
+                work, samples, sparse, rule, steps, board, member, patience
+            ),
             n_threads,
         )
 

@@ -20,9 +20,18 @@ from .passes import (
     outputs_of,
     score_outputs,
 )
+from .sparse import SparseRows, fill_sparse_gradient, sum_sparse_row
 from .team import claim, finish, share_of, wait_for
-from .units import IDENTITY, drop_out, slope_of
-from .updates import BLOCK_ROWS, SUM, Rule, fill_gradient, rule_for_batch, step_rows
+from .units import IDENTITY, activate, drop_out, slope_of
+from .updates import (
+    BLOCK_ROWS,
+    SUM,
+    Rule,
+    fill_bias_gradient,
+    fill_gradient,
+    rule_for_batch,
+    step_rows,
+)
 
 
 class Workspace(NamedTuple):
@@ -70,16 +79,29 @@ def _batch_at(samples: Samples, step: int, position: int, size: int, kind: int) 
 
 @jit(inline=True)
 def _pass_rows(
-    work: Workspace, samples: Samples, batch: Batch, rows: Rows, scratch: Floats
+    work: Workspace,
+    samples: Samples,
+    sparse: SparseRows | None,
+    batch: Batch,
+    rows: Rows,
+    scratch: Floats,
 ) -> None:
     layers, values, position = work.layers, work.values, batch.position + rows.first
     last = len(layers) - 1
-    gather_inputs(samples, position, rows.length, matrix_at(values, inputs_of(layers[0], rows)))
+    if sparse is None:
+        gather_inputs(samples, position, rows.length, matrix_at(values, inputs_of(layers[0], rows)))
     for index in range(last + 1):
         layer, rate = layers[index], fetch(work.dropout, index)
-        forward(layer, work.activation if index < last else IDENTITY, work.parameters, values, rows)
+        activation = work.activation if index < last else IDENTITY
+        outputs = matrix_at(values, outputs_of(layer, rows))
+        if sparse is not None and index == 0:
+            for row in range(rows.length):
+                sample, at = fetch(samples.order, position + row), row * layer.output_step
+                sum_sparse_row(sparse, sample, layer, work.parameters, outputs, at)
+            activate(activation, outputs, rows.length * layer.output_step)
+        else:
+            forward(layer, activation, work.parameters, values, rows)
         if rate > 0:
-            outputs = matrix_at(values, outputs_of(layer, rows))
             drop_out(rate, work.seed + index, batch.step, rows.first, rows.length, outputs)
 
     place, shape = outputs_of(layers[last], rows), (rows.length, layers[last].n_units)
@@ -96,17 +118,29 @@ def _pass_rows(
 
 @jit(inline=True)
 def _update_layer(
-    work: Workspace, index: int, start: int, stop: int, batch: Batch, rule: Rule, scratch: Floats
+    work: Workspace,
+    order: Indices,
+    sparse: SparseRows | None,
+    batch: Batch,
+    rule: Rule,
+    index: int,
+    span: tuple[int, int],
+    scratch: Floats,
 ) -> None:
+    """Update a span of rows of one layer's matrix."""
     layer, rows, tallies = work.layers[index], Rows(0, batch.length, work.batch_size), work.tallies
-    inputs = matrix_at(work.values, inputs_of(layer, rows))
-    deltas = matrix_at(work.deltas, outputs_of(layer, rows))
-    step = layer.weight_step
-    for block in range(start, stop, BLOCK_ROWS):
-        end = min(block + BLOCK_ROWS, stop)
-        fill_gradient(
-            layer, block, end, inputs, deltas, batch.length, matrix_at(scratch, (0, step))
-        )
+    deltas, step = matrix_at(work.deltas, outputs_of(layer, rows)), layer.weight_step
+    for block in range(span[0], span[1], BLOCK_ROWS):
+        end = min(block + BLOCK_ROWS, span[1])
+        stop, out = min(end, layer.weight_rows), matrix_at(scratch, (0, step))
+        if sparse is not None and index == 0:
+            members = order[batch.position : batch.position + batch.length]
+            fill_sparse_gradient(sparse, members, layer, block, stop, deltas, out)
+        else:
+            inputs = matrix_at(work.values, inputs_of(layer, rows))
+            fill_gradient(layer, block, stop, inputs, deltas, batch.length, out)
+        if stop < end:
+            fill_bias_gradient(layer, deltas, batch.length, out, (stop - block) * step)
         for first in range(block, end, TILE_ROWS):
             strip = first, min(first + TILE_ROWS, end)
             gradients = matrix_at(scratch, ((first - block) * step, step))
@@ -120,6 +154,7 @@ def _update_layer(
 def train_batches(
     work: Workspace,
     samples: Samples,
+    sparse: SparseRows | None,
     rule: Rule,
     steps: tuple[int, int, int],
     board: Indices,
@@ -145,14 +180,15 @@ def train_batches(
             if phase % 2 == 0:
                 start, stop = share_of(batch.length, TILE_ROWS, share, n_shares)
                 for first in range(start, stop, CHUNK):
-                    _pass_rows(
-                        work, samples, batch, Rows(first, min(CHUNK, stop - first), size), scratch
-                    )
+                    rows = Rows(first, min(CHUNK, stop - first), size)
+                    _pass_rows(work, samples, sparse, batch, rows, scratch)
             else:
                 batch_rule = rule_for_batch(rule, batch.step, batch.scale)
                 for index in range(len(work.layers)):
                     n_rows = work.layers[index].weight_rows + 1
-                    start, stop = share_of(n_rows, TILE_ROWS, share, n_shares)
-                    _update_layer(work, index, start, stop, batch, batch_rule, scratch)
+                    span = share_of(n_rows, TILE_ROWS, share, n_shares)
+                    _update_layer(
+                        work, samples.order, sparse, batch, batch_rule, index, span, scratch
+                    )
             finish(board)
     restore_denormals(mode)

@@ -40,10 +40,10 @@ def rule_for_batch(rule: Rule, step: int, scale: float) -> Rule:
 def fill_gradient(
     layer: Layer, first: int, stop: int, inputs: Floats, deltas: Floats, n_rows: int, out: Floats
 ) -> None:
-    """The gradient of the loss for rows `first` to `stop` of the layer's matrix."""
+    """The gradient of the loss for rows `first` to `stop` of the weights."""
     left, right = (deltas, inputs) if layer.is_narrow else (inputs, deltas)
     left_step, right_step = left.shape[1], right.shape[1]
-    n_weights, width, step = min(stop, layer.weight_rows) - first, layer.weight_width, out.shape[1]
+    n_weights, width, step = stop - first, layer.weight_width, out.shape[1]
     for row in range(0, n_rows, BLOCK_SAMPLES):
         columns = matrix_at(left, (row * left_step + first, left_step))
         panel = matrix_at(right, (row * right_step, right_step))
@@ -55,12 +55,15 @@ def fill_gradient(
         last = width - lanes(out)
         for at in range(last, n_weights * step, step):
             store(out, at, load(out, at, layer.n_inputs - last))
-    if stop > layer.weight_rows:
-        for column in range(0, width, lanes(out)):
-            total = splat(out, 0)
-            for row in range(n_rows if column < layer.output_width else 0):
-                total += load(deltas, row * layer.output_step + column)
-            store(out, n_weights * step + column, total)
+
+
+@jit(inline=True)
+def fill_bias_gradient(layer: Layer, deltas: Floats, n_rows: int, out: Floats, at: int) -> None:
+    for column in range(0, layer.weight_width, lanes(out)):
+        total = splat(out, 0)
+        for row in range(n_rows if column < layer.output_width else 0):
+            total += load(deltas, row * layer.output_step + column)
+        store(out, at + column, total)
 
 
 @jit(inline=True)

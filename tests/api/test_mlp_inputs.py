@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastml.neural_network import ImageFlip, ImageShift, MLPClassifier, MLPRegressor, _data
+from fastml.neural_network import ImageFlip, ImageShift, MLPClassifier, MLPRegressor, _pretraining
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -19,7 +19,7 @@ y = X[:, :3].argmax(axis=1)
 
 
 def classifier(**options):
-    usual = {"hidden_layer_sizes": (17, 5), "max_iter": 3, "batch_size": 16, "random_state": 0}
+    usual = {"hidden_layer_sizes": (17, 4), "max_iter": 3, "batch_size": 16, "random_state": 0}
     return MLPClassifier(**usual | options)
 
 
@@ -40,17 +40,25 @@ def test_any_form_gives_the_same_model(form):
     assert model.classes_.tolist() == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def unsorted_csr(X):
+    backwards = sparse.csr_array(X[:, ::-1])
+    return sparse.csr_array((backwards.data, 19 - backwards.indices, backwards.indptr), X.shape)
+
+
+@pytest.mark.parametrize(
+    "form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, unsorted_csr]
+)
 @pytest.mark.parametrize(
     "options",
     [
         {"activation": "logistic", "dropout": 0.1, "pretrain_epochs": 1},
         {"early_stopping": True, "hidden_layer_sizes": ()},
         {"solver": "lbfgs"},
+        {"augment": lambda X, y, rng: (X + np.ones(X.shape), y)},
     ],
 )
-def test_sparse_rows_give_the_same_model_a_block_at_a_time(form, options, monkeypatch):
-    monkeypatch.setattr(_data, "BLOCK_ELEMENTS", 700)
+def test_sparse_rows_give_the_same_model(form, options, monkeypatch):
+    monkeypatch.setattr(_pretraining, "BLOCK_ELEMENTS", 700)
     found = classifier(**options).fit(form(X), y, 1 + y).predict_proba(form(X))
     assert_allclose(found, classifier(**options).fit(X, y, 1 + y).predict_proba(X))
 

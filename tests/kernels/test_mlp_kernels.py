@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import sparse, special
 
 from fastml.kernels import mlp, simd
 from fastml.kernels.mlp import trainer as driver
@@ -53,7 +53,7 @@ def plain_losses(loss, scores, targets):
 
 
 def loss_and_gradient(network, samples, batch_size, dropout=()):
-    trainer = mlp.Trainer(network, mlp.SUM, batch_size, dropout, seed=7)
+    trainer = mlp.Trainer(network, samples.X, mlp.SUM, batch_size, dropout, seed=7)
     trainer.train(samples, mlp.Rule(mlp.SUM))
     return trainer.take_totals().loss, trainer.moments[0]
 
@@ -124,7 +124,7 @@ def test_steps_follow_the_formulas(kind):
             mean = 0.8 * mean + gradient
             change = 0.8 * mean + gradient if kind == mlp.NESTEROV else mean
         expected.parameters[:] -= 0.01 * change
-    mlp.Trainer(network, kind, 10).train(samples, rule)
+    mlp.Trainer(network, samples.X, kind, 10).train(samples, rule)
     assert_allclose(network.parameters, expected.parameters, atol=1e-13)
 
 
@@ -134,7 +134,7 @@ def test_dropout_silences_units_independently_at_its_rate():
     network.parameters[:] = 0
     network.layout.split(network.parameters)[1][0][:] = 1
     samples = samples._replace(targets=readonly(np.array([[-1.0]])), weights=readonly(np.empty(0)))
-    trainer, masks = mlp.Trainer(network, mlp.SUM, 1, (0.2,)), []
+    trainer, masks = mlp.Trainer(network, samples.X, mlp.SUM, 1, (0.2,)), []
     for _ in range(200):
         trainer.moments.fill(0)
         trainer.train(samples, mlp.Rule(mlp.SUM))
@@ -156,11 +156,22 @@ def test_any_team_gives_the_same_bits(dtype, helpers, monkeypatch):
     for threads in 1, 2, 7:
         network, samples = problem((70, 130, 50, 5), 1500, dtype=dtype)
         with limit_threads(threads):
-            trainer = mlp.Trainer(network, mlp.ADAM, 170, (0.1, 0.2))
+            trainer = mlp.Trainer(network, samples.X, mlp.ADAM, 170, (0.1, 0.2))
             trainer.train(samples, mlp.Rule(mlp.ADAM, 0.01, 0.1, 0.9, 0.99, 1e-8))
         results.append(np.hstack([network.parameters, *trainer.take_totals()]))
     assert_array_equal(results[0], results[1])
     assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("sizes", [(130, 21, 3), (130, 1), (3, 2, 2)])
+def test_sparse_inputs_give_what_dense_ones_do(sizes):
+    network, samples = problem(sizes, 200, "logistic", SQUARED)
+    samples = samples._replace(X=readonly(np.where(samples.X > 1, samples.X, 0)))
+    csr = sparse.csr_array(samples.X)
+    X = mlp.SparseRows(*map(readonly, (csr.indptr, csr.indices, csr.data)))
+    found, expected = (loss_and_gradient(network, s, 170) for s in (samples._replace(X=X), samples))
+    assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-11)
+    assert_allclose(mlp.score(network, X), mlp.score(network, samples.X), atol=1e-13)
 
 
 def test_denormals_are_back_after_training():
