@@ -14,6 +14,7 @@ from .shortlist import (
     trim,
 )
 from .streams import integer_below, new_stream, uniform, weighted_position
+from .union_find import find_root, unite
 
 __all__ = [
     "SELECT_PADDING",
@@ -21,6 +22,7 @@ __all__ = [
     "append",
     "append_lanes",
     "empty_shortlists",
+    "find_root",
     "first_bits",
     "integer_below",
     "is_crowded",
@@ -33,5 +35,6 @@ __all__ = [
     "sort_list",
     "trim",
     "uniform",
+    "unite",
     "weighted_position",
 ]

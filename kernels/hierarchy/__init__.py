@@ -1,0 +1,20 @@
+"""Hierarchical clustering: finding the merges, and reading the tree that they make."""
+
+from .centres import merge_centres
+from .dendrogram import descend, label_leaves, linkage_matrix, subtree_heights
+from .matrix import merge_matrix, square_matrix
+from .merging import Merges, Method
+from .spanning import spanning_tree
+
+__all__ = [
+    "Merges",
+    "Method",
+    "descend",
+    "label_leaves",
+    "linkage_matrix",
+    "merge_centres",
+    "merge_matrix",
+    "spanning_tree",
+    "square_matrix",
+    "subtree_heights",
+]

@@ -1,0 +1,217 @@
+"""Any linkage from a square matrix of costs, by the updates of Lance and Williams.
+
+Only rows are ever read or written, because a column costs a cache miss for each entry. A merge
+combines two rows and is logged. Every other row catches up with the log when it is next needed.
+The column of a cluster that is gone holds infinity, and a row's own column holds UNBOUNDED.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..primitives import first_bits
+from ..runtime import Floats, Indices, aligned_empty, jit, map_blocks, strategy
+from ..simd import (
+    bitmask,
+    compress,
+    copy_transposed,
+    count_bits,
+    fetch,
+    iota,
+    lanes,
+    load,
+    load_as,
+    maximum,
+    minimum,
+    put,
+    registers,
+    store,
+    where,
+)
+from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logged
+from .search import UNBOUNDED, UNKNOWN, Partner, cheaper
+
+MIRRORED_AT_ONCE = 64
+
+
+@jit(inline=True)
+def _to_union(
+    method: int, to_a: Any, to_b: Any, between: float, a: float, b: float, own: Any
+) -> Any:
+    """From a cluster of size `own` to the union of two of sizes a and b. Scalars or vectors."""
+    if method == Method.SINGLE:
+        return minimum(to_a, to_b)
+    if method == Method.COMPLETE:
+        return maximum(to_a, to_b)
+    if method == Method.WARD:
+        return ((a + own) * to_a + (b + own) * to_b - own * between) / (a + b + own)
+    ignores_sizes = (method == Method.WEIGHTED) | (method == Method.MEDIAN)
+    share = 0.5 if ignores_sizes else b / (a + b)
+    mean = (1 - share) * to_a + share * to_b
+    return mean - share * (1 - share) * between if method >= Method.CENTROID else mean
+
+
+@strategy
+class LazyRows(NamedTuple):
+    method: int
+    cells: Floats
+    starts: Indices
+    """By slot, where its row lies in `cells`."""
+    sizes: Floats
+    n_seen: Indices
+    """By slot, the steps of the log that its row reflects."""
+
+    def cheapest(self, slot: int, log: Log, n_steps: int) -> Partner:
+        _catch_up(self, slot, fetch(self.sizes, slot), log, n_steps)
+        return _cheapest(self.cells, fetch(self.starts, slot), len(self.starts), slot)
+
+    def merge(self, log: Log, step: int) -> None:
+        kept, gone, kept_size, gone_size = logged(log, step)
+        _catch_up(self, kept, kept_size, log, step)
+        _catch_up(self, gone, gone_size, log, step)
+        _combine(self, log, step)
+
+
+@jit(compact=True)
+def _catch_up(rows: LazyRows, slot: int, size: float, log: Log, n_steps: int) -> None:
+    cells, row = rows.cells, fetch(rows.starts, slot)
+    for step in range(fetch(rows.n_seen, slot), n_steps):
+        kept, gone, a, b = logged(log, step)
+        to_a, to_b = fetch(cells, row + kept), fetch(cells, row + gone)
+        put(
+            cells,
+            row + kept,
+            _to_union(rows.method, to_a, to_b, fetch(log.costs, step), a, b, size),
+        )
+        put(cells, row + gone, math.inf)
+    put(cells, row + slot, UNBOUNDED)
+    put(rows.n_seen, slot, n_steps)
+
+
+@jit(compact=True)
+def _combine(rows: LazyRows, log: Log, step: int) -> None:
+    """Make the row of a step's union, from two rows that have seen the same steps."""
+    (kept, gone, a, b), cells, n = logged(log, step), rows.cells, len(rows.starts)
+    row, other, between = fetch(rows.starts, kept), fetch(rows.starts, gone), fetch(log.costs, step)
+    like = registers(cells, 2)
+    for at in range(0, n, lanes(like)):
+        to_a, to_b = (
+            load_as(like, cells, row + at, n - at),
+            load_as(like, cells, other + at, n - at),
+        )
+        sizes = load_as(like, rows.sizes, at, n - at)
+        store(cells, row + at, _to_union(rows.method, to_a, to_b, between, a, b, sizes), n - at)
+
+
+@jit(compact=True)
+def _cheapest(cells: Floats, row: int, n: int, own: int) -> Partner:
+    best, like = Partner(UNBOUNDED, UNKNOWN), registers(cells, 4)
+    for at in range(0, n, lanes(like)):
+        costs = load_as(like, cells, row + at, n - at)
+        if bitmask(costs <= best.cost):
+            best = cheaper(best, where(iota(like) < n - at, costs, math.inf), at, own)
+    return best
+
+
+@jit(inline=True)
+def _drop_vacant(cells: Floats, row: int, n: int) -> None:
+    n_kept, whole = 0, n - n % lanes(cells)
+    for at in range(0, whole, lanes(cells)):
+        costs = load(cells, row + at)
+        present = bitmask(costs < math.inf)
+        store(cells, row + n_kept, compress(costs, present))
+        n_kept += count_bits(present)
+    costs = load(cells, row + whole, n - whole)
+    present = bitmask(costs < math.inf) & first_bits(n - whole)
+    store(cells, row + n_kept, compress(costs, present), count_bits(present))
+
+
+@jit(compact=True)
+def _close_up(
+    rows: LazyRows,
+    log: Log,
+    was_round: bool,
+    alive: Indices,
+    survivors: Clusters,
+    start: int,
+    stop: int,
+) -> None:
+    for place in range(start, stop):
+        slot = fetch(alive, place)
+        row = fetch(rows.starts, slot)
+        if was_round and fetch(log.changed, slot):
+            _combine(rows, log, fetch(log.changed, slot) - 1)
+        _catch_up(rows, slot, fetch(survivors.sizes, place), log, len(log.costs))
+        if len(log.costs):
+            _drop_vacant(rows.cells, row, len(rows.starts))
+        if fetch(survivors.partners, place) == UNKNOWN:
+            found = _cheapest(rows.cells, row, len(alive), place)
+            put(survivors.partners, place, found.slot)
+            put(survivors.costs, place, found.cost)
+
+
+class MatrixStages:
+    def __init__(self, method: Method, cells: Floats) -> None:
+        n = len(cells)
+        self._rows = LazyRows(
+            int(method), cells, np.arange(n) * n, np.ones(n), np.zeros(n, np.int64)
+        )
+
+    def round_pays(self, n_pairs: int, n_clusters: int) -> bool:
+        """A round passes over every row, and a greedy merge over about a dozen."""
+        return n_pairs > n_clusters / 16
+
+    def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
+        return self._rows._replace(sizes=clusters.sizes), len(clusters.sizes)
+
+    def close_up(self, clusters: Clusters, log: Log, *, was_round: bool) -> Clusters:
+        rows, alive = self._rows, np.flatnonzero(clusters.sizes > 0)
+        survivors = clusters.select(alive)
+        task = partial(_close_up, rows, log, was_round, alive, survivors)
+        map_blocks(task, len(alive), len(rows.starts) / 3)
+        self._rows = rows._replace(
+            starts=rows.starts.take(alive),
+            sizes=survivors.sizes.copy(),
+            n_seen=np.zeros_like(alive),
+        )
+        return survivors
+
+
+def merge_matrix(method: Method, cells: Floats, report: Callable[[int], None]) -> Merges:
+    """`cells` is symmetric, holds squared distances for a geometric method, and is overwritten."""
+    return agglomerate(MatrixStages(method, cells), method, len(cells), report)
+
+
+@jit(compact=True)
+def _fill_strip(
+    source: Floats, scale: float, squared: bool, cells: Floats, start: int, stop: int
+) -> None:
+    """Fill some rows from the diagonal on, and the columns that mirror them."""
+    n = len(cells)
+    for row in range(start, stop):
+        origin = row * n if len(source) == n * n else row * n - (row + 1) * (row + 2) // 2
+        for at in range(row + 1, n, lanes(cells)):
+            values = load(source, origin + at, n - at) * scale
+            store(cells, row * n + at, values * values if squared else values, n - at)
+        for column in range(start, row):
+            put(cells, row * n + column, fetch(cells, column * n + row))
+    for left in range(stop, n, MIRRORED_AT_ONCE):
+        width = min(MIRRORED_AT_ONCE, n - left)
+        copy_transposed(cells, start * n + left, stop - start, width, cells, left * n + start)
+
+
+def square_matrix(source: Floats, n: int, scale: float, squared: bool) -> Floats:
+    """Scaled distances off the diagonal, from a condensed matrix or the top of a square one."""
+    cells = aligned_empty((n, n), np.float64)
+
+    def fill(start: int, stop: int) -> None:
+        for top in range(start, max(stop, 1), MIRRORED_AT_ONCE):
+            _fill_strip(
+                source.ravel(), scale, squared, cells, top, min(top + MIRRORED_AT_ONCE, stop)
+            )
+
+    map_blocks(fill, n, n, multiple=MIRRORED_AT_ONCE)
+    return cells

@@ -1,0 +1,262 @@
+"""Merging the cheapest pair of clusters until one is left, whatever defines the cost.
+
+A linkage is *reducible* if merging two clusters that are each other's nearest brings them no
+nearer to any third. All such pairs can then merge at once, in a **round**, and only clusters whose
+partner took part need search again.
+
+Centroid and median linkage are not reducible, and on a chain of growing gaps a round finds one
+pair. Those cases merge **greedily**: each cluster's cost is that of its last search, and the
+cheapest either merges or, if its partner has changed, searches again. Of the true cheapest pair,
+whichever searched last saw the other, so no cheaper pair is ever missed.
+
+A stage is one round, or a greedy run that halves the clusters. After each, the survivors close up.
+"""
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..runtime import Floats, Indices, jit
+from ..simd import fetch, put
+from .search import UNKNOWN, Partner
+
+# So few clusters merge greedily to the end, sooner than stages can be set up.
+FEW_CLUSTERS = 256
+# Keeps Ctrl-C prompt.
+NANOSECONDS_A_CALL = 2e7
+
+
+class Method(IntEnum):
+    SINGLE = 0
+    COMPLETE = 1
+    AVERAGE = 2
+    WEIGHTED = 3
+    WARD = 4
+    CENTROID = 5
+    MEDIAN = 6
+
+    @property
+    def is_reducible(self) -> bool:
+        return self <= Method.WARD
+
+    @property
+    def is_geometric(self) -> bool:
+        """Whether clusters have centres, and costs are squared Euclidean distances."""
+        return self >= Method.WARD
+
+
+class Merges(NamedTuple):
+    pairs: Indices
+    """(merges, 2): a row of the data from each of the two clusters."""
+    heights: Floats
+
+
+class Clusters(NamedTuple):
+    """By slot."""
+
+    rows: Indices
+    """A member of each."""
+    sizes: Floats
+    """Zero once merged away."""
+    peaks: Floats
+    """The highest cost of any merge inside."""
+    partners: Indices
+    costs: Floats
+
+    def select(self, slots: Indices) -> "Clusters":
+        """These slots, in this order. Partners that are left out become UNKNOWN."""
+        places = np.full(len(self.rows) + 1, UNKNOWN)
+        places[slots] = np.arange(len(slots))
+        return Clusters(
+            self.rows.take(slots),
+            self.sizes.take(slots),
+            self.peaks.take(slots),
+            places.take(self.partners.take(slots)),
+            self.costs.take(slots),
+        )
+
+
+class Log(NamedTuple):
+    """The merges of one stage, by step."""
+
+    slots: Indices
+    """(steps, 2): the slot that holds the union, and the slot that is given up."""
+    sizes: Floats
+    """(steps, 2): of the two, before merging."""
+    costs: Floats
+    peaks: Floats
+    changed: Indices
+    """By slot: how many steps were done when it last changed."""
+    searched: Indices
+    """By slot: how many steps were done when it last searched."""
+
+
+class Geometry(Protocol):
+    """A strategy that prices clusters, one step at a time."""
+
+    def cheapest(self, slot: int, log: Log, n_steps: int) -> Partner: ...
+
+    def merge(self, log: Log, step: int) -> None: ...
+
+
+class Stages(Protocol):
+    """The driver of a geometry."""
+
+    def round_pays(self, n_pairs: int, n_clusters: int) -> bool: ...
+
+    def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
+        """For a greedy run, with the nanoseconds that a search might take."""
+
+    def close_up(self, clusters: Clusters, log: Log, *, was_round: bool) -> Clusters:
+        """The survivors, each with a partner."""
+
+
+@jit(inline=True)
+def logged(log: Log, step: int) -> tuple[int, int, float, float]:
+    """The two slots of a step, and their sizes."""
+    at = 2 * step
+    return (
+        fetch(log.slots, at),
+        fetch(log.slots, at + 1),
+        fetch(log.sizes, at),
+        fetch(log.sizes, at + 1),
+    )
+
+
+@jit(inline=True)
+def _record(clusters: Clusters, log: Log, step: int, kept: int) -> None:
+    """Merge a cluster's partner into it."""
+    gone, cost = fetch(clusters.partners, kept), fetch(clusters.costs, kept)
+    peak = max(cost, fetch(clusters.peaks, kept), fetch(clusters.peaks, gone))
+    for side, slot in enumerate((kept, gone)):
+        put(log.slots, 2 * step + side, slot)
+        put(log.sizes, 2 * step + side, fetch(clusters.sizes, slot))
+        put(log.changed, slot, step + 1)
+    put(log.costs, step, cost)
+    put(log.peaks, step, peak)
+    put(clusters.peaks, kept, peak)
+    put(clusters.sizes, kept, fetch(clusters.sizes, kept) + fetch(clusters.sizes, gone))
+    put(clusters.sizes, gone, 0)
+
+
+@jit(compact=True)
+def _pair_up(clusters: Clusters, is_taken: Indices, leaders: Indices) -> int:
+    """List clusters whose partner has none cheaper, such that no two pairs overlap."""
+    count = 0
+    for slot in range(len(clusters.rows)):
+        partner = fetch(clusters.partners, slot)
+        is_free = fetch(is_taken, slot) + fetch(is_taken, partner) == 0
+        if is_free & (fetch(clusters.costs, slot) <= fetch(clusters.costs, partner)):
+            put(is_taken, slot, 1)
+            put(is_taken, partner, 1)
+            put(leaders, count, slot)
+            count += 1
+    return count
+
+
+@jit(compact=True)
+def _record_round(clusters: Clusters, log: Log, leaders: Indices) -> None:
+    for step in range(len(leaders)):
+        _record(clusters, log, step, fetch(leaders, step))
+
+
+@jit(inline=True)
+def _enter(tournament: Floats, slot: int, cost: float) -> None:
+    """The second half of a tournament holds the costs. Entry i is the least of 2i and 2i + 1."""
+    at = len(tournament) // 2 + slot
+    while at > 0:
+        put(tournament, at, cost)
+        cost, at = min(cost, fetch(tournament, at ^ 1)), at >> 1
+
+
+@jit(inline=True)
+def _winner(tournament: Floats) -> int:
+    at = 1
+    while at < len(tournament) // 2:
+        at = 2 * at + (fetch(tournament, 2 * at + 1) < fetch(tournament, 2 * at))
+    return at - len(tournament) // 2
+
+
+def _tournament(costs: Floats) -> Floats:
+    width = 1 << (len(costs) - 1).bit_length()
+    tournament = np.full(2 * width, np.inf)
+    tournament[width : width + len(costs)] = costs
+    while width := width // 2:
+        below = tournament[2 * width : 4 * width]
+        np.minimum(below[::2], below[1::2], out=tournament[width : 2 * width])
+    return tournament
+
+
+@jit(compact=True)
+def _merge_greedily(
+    geometry: Geometry, clusters: Clusters, log: Log, tournament: Floats, step: int, n_searches: int
+) -> int:
+    """Go on from `step` until the log is full or the searches are spent. Return the next step."""
+    for _ in range(n_searches):
+        slot = _winner(tournament)
+        partner = fetch(clusters.partners, slot)
+        if fetch(log.changed, partner) <= fetch(log.searched, slot):
+            _record(clusters, log, step, slot)
+            geometry.merge(log, step)
+            _enter(tournament, partner, math.inf)
+            step += 1
+            if step == len(log.costs):
+                break
+        found = geometry.cheapest(slot, log, step)
+        put(clusters.partners, slot, found.slot)
+        put(clusters.costs, slot, found.cost)
+        put(log.searched, slot, step)
+        _enter(tournament, slot, found.cost)
+    return step
+
+
+def empty_log(n_steps: int, n_clusters: int) -> Log:
+    slots, sizes = np.empty((n_steps, 2), np.int64), np.empty((n_steps, 2))
+    return Log(slots, sizes, *np.empty((2, n_steps)), *np.zeros((2, n_clusters), np.int64))
+
+
+def _try_round(stages: Stages, clusters: Clusters, report: Callable[[int], None]) -> Log | None:
+    n = len(clusters.rows)
+    leaders = np.empty(n // 2, np.int64)
+    n_pairs = _pair_up(clusters, np.zeros(n, np.int8), leaders)
+    if not stages.round_pays(n_pairs, n):
+        return None
+    _record_round(clusters, log := empty_log(n_pairs, n), leaders[:n_pairs])
+    report(n_pairs)
+    return log
+
+
+def _run_greedily(stages: Stages, clusters: Clusters, report: Callable[[int], None]) -> Log:
+    n, step = len(clusters.rows), 0
+    log, tournament = (
+        empty_log(n - 1 if n <= FEW_CLUSTERS else n // 2, n),
+        _tournament(clusters.costs),
+    )
+    geometry, nanoseconds = stages.geometry(clusters)
+    n_searches = math.ceil(NANOSECONDS_A_CALL / nanoseconds)
+    while step < len(log.costs):
+        before, step = step, _merge_greedily(geometry, clusters, log, tournament, step, n_searches)
+        report(step - before)
+    return log
+
+
+def agglomerate(stages: Stages, method: Method, n: int, report: Callable[[int], None]) -> Merges:
+    """Every merge, with its cost as the height. Each comes after those inside it."""
+    clusters = Clusters(
+        np.arange(n), np.ones(n), np.full(n, -np.inf), np.full(n, UNKNOWN), np.empty(n)
+    )
+    log, was_round, pairs, heights = empty_log(0, n), False, [], []
+    while len(clusters.rows) - len(log.costs) > 1:
+        clusters = stages.close_up(clusters, log, was_round=was_round)
+        may_pair = method.is_reducible and len(clusters.rows) > FEW_CLUSTERS
+        paired = _try_round(stages, clusters, report) if may_pair else None
+        log, was_round = paired or _run_greedily(stages, clusters, report), paired is not None
+        pairs.append(clusters.rows.take(log.slots))
+        # Rounding must not put a reducible merge below one inside it.
+        heights.append(log.peaks if method.is_reducible else log.costs)
+        is_stale = log.changed.take(clusters.partners) > log.searched
+        clusters.partners[is_stale] = UNKNOWN
+    return Merges(np.concatenate(pairs), np.concatenate(heights))
