@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..runtime import Array, Floats, Indices, jit
 from ..simd import TILE_ROWS, fetch, flush_denormals, matrix_at, put, restore_denormals
+from .network import Layer
 from .passes import (
     CHUNK,
     Rows,
@@ -117,6 +118,18 @@ def _pass_rows(
 
 
 @jit(inline=True)
+def _span_of(layer: Layer, n_parameters: int, share: int, n_shares: int) -> tuple[int, int]:
+    """The layer's rows in one share of all the parameters, in whole strips.
+
+    Cutting across the layers, and not within each, sends fewer deltas from core to core.
+    """
+    strip, n_rows = TILE_ROWS * layer.weight_step, layer.weight_rows + 1
+    start = (n_parameters * share // n_shares - layer.weights_at + strip - 1) // strip
+    stop = (n_parameters * (share + 1) // n_shares - layer.weights_at + strip - 1) // strip
+    return max(0, start * TILE_ROWS), min(stop * TILE_ROWS, n_rows)
+
+
+@jit(inline=True)
 def _update_layer(
     work: Workspace,
     order: Indices,
@@ -185,8 +198,7 @@ def train_batches(
             else:
                 batch_rule = rule_for_batch(rule, batch.step, batch.scale)
                 for index in range(len(work.layers)):
-                    n_rows = work.layers[index].weight_rows + 1
-                    span = share_of(n_rows, TILE_ROWS, share, n_shares)
+                    span = _span_of(work.layers[index], len(work.parameters), share, n_shares)
                     _update_layer(
                         work, samples.order, sparse, batch, batch_rule, index, span, scratch
                     )
