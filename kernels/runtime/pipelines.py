@@ -1,11 +1,14 @@
 """Two ways to give LLVM less to do, since a first call waits for it."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -20,17 +23,22 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _InlineLibrary(_Library):
+    """It exists to be linked into callers, and never enters the JIT engine."""
+
     def _optimize_final_module(self) -> None:
-        """Keep a copy for callers to link, and leave the JIT no function to generate."""
-        self._shared_module = self._final_module.clone()
-        _set_linkage(self._shared_module, "linkonce_odr")
-        _set_linkage(self._final_module, "available_externally")
+        pass
 
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
 
-def _set_linkage(module: Any, linkage: str) -> None:
-    for function in module.functions:
-        if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
-            function.linkage = linkage
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Numba asks for this only to tell the engine where a function's Python globals are."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
 
 
 class _CompactLibrary(_Library):
@@ -49,6 +57,14 @@ class _LibraryChoice(Compiler):  # type: ignore[misc]
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> list[Any]:
+        """Without the passes for closures and array expressions, which kernels do not have."""
+        (pipeline,) = super().define_pipelines()
+        unused = InlineClosureLikes, NopythonRewrites
+        pipeline.passes = [entry for entry in pipeline.passes if entry[0] not in unused]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class InlineCompiler(_LibraryChoice):
