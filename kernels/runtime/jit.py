@@ -53,6 +53,10 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
                 if was_enabled:
                     gc.enable()
 
+    # CPython maps and unmaps a 16 kB piece of its stack whenever calls cross the end of the last,
+    # which the compiler's recursion does some 80,000 times. One huge frame makes one huge piece.
+    compile.__code__ = compile.__code__.replace(co_stacksize=1 << 16)
+
 
 class InlineKernel(Kernel):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
