@@ -27,7 +27,7 @@ from ..simd import (
 )
 from .network import Layer
 from .products import ADD_BIAS, ADD_BIAS_AND_RECTIFY, TIMES_SLOPE, Operands, multiply
-from .units import IDENTITY, NO_SLOPE, RELU, Slope, activate
+from .units import NO_SLOPE, RELU, HiddenUnits, Slope
 
 # The most rows that pass through the layers together: a multiple of the tile's height and of lanes.
 CHUNK = 144
@@ -114,25 +114,32 @@ def _sum_one_row(layer: Layer, weights: Floats, inputs: Floats, out: Floats) -> 
 
 
 @jit(inline=True)
-def forward(layer: Layer, activation: int, parameters: Floats, values: Floats, rows: Rows) -> None:
+def forward(
+    layer: Layer,
+    units: HiddenUnits,
+    is_hidden: bool,
+    parameters: Floats,
+    values: Floats,
+    rows: Rows,
+) -> None:
     """Fill the layer's outputs from its inputs."""
     weights = matrix_at(parameters, (layer.weights_at, layer.weight_step))
     inputs = matrix_at(values, inputs_of(layer, rows))
     outputs = matrix_at(values, outputs_of(layer, rows))
+    action = ADD_BIAS
     if layer.is_narrow:
         _sum_narrow(layer, weights, inputs, rows.length, outputs)
     elif rows.length == 1:
         _sum_one_row(layer, weights, inputs, outputs)
     else:
+        if is_hidden and units.activation == RELU:
+            action = ADD_BIAS_AND_RECTIFY
         operands = Operands(
             inputs, layer.input_step, 1, weights, rows.length, layer.n_inputs, layer.output_width
         )
-        if activation == RELU:
-            multiply(operands, ADD_BIAS_AND_RECTIFY, outputs, outputs, NO_SLOPE)
-            return
-        multiply(operands, ADD_BIAS, outputs, outputs, NO_SLOPE)
-    if activation != IDENTITY:
-        activate(activation, outputs, rows.length * layer.output_step)
+        multiply(operands, action, outputs, outputs, NO_SLOPE)
+    if is_hidden and action == ADD_BIAS:
+        units.apply(outputs, rows.length * layer.output_step)
 
 
 @jit(inline=True)

@@ -11,13 +11,13 @@ from ..simd import copy_transposed, exp, lanes, load, logistic, store
 from .network import Network, round_up
 from .passes import CHUNK, Rows, copy_row, forward, inputs_of, outputs_of
 from .sparse import Inputs, SparseRows, count_terms, dense_and_sparse, sum_sparse_row
-from .units import IDENTITY, activate
+from .units import HiddenUnits, activate, hidden_units
 
 
 @jit(compact=True)
 def _fill_scores(
     layers: Array,
-    activation: int,
+    units: HiddenUnits,
     parameters: Floats,
     X: Floats,
     sparse: SparseRows | None,
@@ -34,14 +34,14 @@ def _fill_scores(
         for row in range(rows.length if sparse is None else 0):
             copy_row(X, (start + first + row) * n_features, n_features, values, at + row * step)
         for index in range(len(layers)):
-            layer, function = layers[index], activation if index < len(layers) - 1 else IDENTITY
+            layer, is_hidden = layers[index], index < len(layers) - 1
             if sparse is not None and index == 0:
                 for row in range(rows.length):
                     at = row * layer.output_step
                     sum_sparse_row(sparse, start + first + row, layer, parameters, values, at)
-                activate(function, values, rows.length * layer.output_step)
+                units.apply(values, rows.length * layer.output_step if is_hidden else 0)
             else:
-                forward(layer, function, parameters, values, rows)
+                forward(layer, units, is_hidden, parameters, values, rows)
         at, step = outputs_of(layers[len(layers) - 1], rows)
         for row in range(rows.length):
             for unit in range(0, n_outputs, lanes(out)):
@@ -57,7 +57,7 @@ def score(
     `finish(scores, rows)` gets each block of them on the thread that made it, while it is in cache.
     """
     layout, activation, _, parameters = network
-    dense, sparse = dense_and_sparse(X)
+    units, (dense, sparse) = hidden_units(activation), dense_and_sparse(X)
     n_rows = len(dense) if sparse is None else len(sparse.starts) - 1
     per_row = layout.values_per_row if sparse is None else layout.outputs_per_row
     out = np.empty((n_rows, layout.sizes[-1]), layout.dtype)
@@ -65,7 +65,7 @@ def score(
     def fill(start: int, stop: int) -> None:
         scratch = np.empty(min(CHUNK, stop - start) * per_row + CACHE_LINE, layout.dtype)
         scores = out[start:stop]
-        _fill_scores(layout.layers, activation, parameters, dense, sparse, start, scratch, scores)
+        _fill_scores(layout.layers, units, parameters, dense, sparse, start, scratch, scores)
         if finish is not None:
             finish(scores, slice(start, stop))
 

@@ -14,6 +14,7 @@ from .passes import CHUNK, Samples
 from .sparse import Inputs, SparseRows, count_terms, dense_and_sparse
 from .team import new_board
 from .training import Workspace, train_batches
+from .units import hidden_units
 from .updates import ADAM, BLOCK_ROWS, Rule
 
 # All in nanoseconds.
@@ -104,7 +105,7 @@ class Trainer:
         per_row = layout.outputs_per_row if isinstance(X, SparseRows) else layout.values_per_row
         self._work = Workspace(
             layers,
-            activation,
+            hidden_units(activation, any(dropout)),
             loss,
             batch_size,
             dropout=np.array([*dropout] + [0.0] * (len(layers) - len(dropout))),

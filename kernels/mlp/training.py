@@ -23,7 +23,7 @@ from .passes import (
 )
 from .sparse import SparseRows, fill_sparse_gradient, sum_sparse_row
 from .team import claim, finish, share_of, wait_for
-from .units import IDENTITY, activate, drop_out, slope_of
+from .units import HiddenUnits, slope_of
 from .updates import (
     BLOCK_ROWS,
     SUM,
@@ -37,7 +37,7 @@ from .updates import (
 
 class Workspace(NamedTuple):
     layers: Array
-    activation: int
+    units: HiddenUnits
     loss: int
     batch_size: int
     dropout: Floats
@@ -93,17 +93,15 @@ def _pass_rows(
         gather_inputs(samples, position, rows.length, matrix_at(values, inputs_of(layers[0], rows)))
     for index in range(last + 1):
         layer, rate = layers[index], fetch(work.dropout, index)
-        activation = work.activation if index < last else IDENTITY
         outputs = matrix_at(values, outputs_of(layer, rows))
         if sparse is not None and index == 0:
             for row in range(rows.length):
                 sample, at = fetch(samples.order, position + row), row * layer.output_step
                 sum_sparse_row(sparse, sample, layer, work.parameters, outputs, at)
-            activate(activation, outputs, rows.length * layer.output_step)
+            work.units.apply(outputs, rows.length * layer.output_step if index < last else 0)
         else:
-            forward(layer, activation, work.parameters, values, rows)
-        if rate > 0:
-            drop_out(rate, work.seed + index, batch.step, rows.first, rows.length, outputs)
+            forward(layer, work.units, index < last, work.parameters, values, rows)
+        work.units.silence(rate, (work.seed + index, batch.step, rows.first), rows.length, outputs)
 
     place, shape = outputs_of(layers[last], rows), (rows.length, layers[last].n_units)
     scores, slopes = matrix_at(values, place), matrix_at(work.deltas, place)
@@ -113,7 +111,7 @@ def _pass_rows(
         put(work.losses, rows.first + row, fetch(work.losses, rows.first + row) + loss)
 
     for index in range(last, 0, -1):  # The inputs need no deltas.
-        slope = slope_of(work.activation, fetch(work.dropout, index - 1))
+        slope = slope_of(work.units.activation, fetch(work.dropout, index - 1))
         backward(layers[index], slope, work.parameters, values, work.deltas, rows, scratch)
 
 

@@ -1,10 +1,10 @@
 """What hidden units do to their sums: activations, their slopes, and dropout."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..runtime import Floats, jit
+from ..runtime import Floats, jit, strategy
 from ..simd import (
     TILE_REGISTERS,
     Vector,
@@ -82,18 +82,54 @@ def _scramble(bits: Vector) -> Vector:
 
 
 @jit(inline=True)
-def drop_out(rate: float, seed: int, step: int, first: int, n_rows: int, outputs: Floats) -> None:
+def drop_out(rate: float, key: tuple[int, int, int], n_rows: int, outputs: Floats) -> None:
     """Silence units with chance `rate`, and scale the rest up to keep the mean.
 
     A unit's fate is a hash of the seed, the step, its row of the batch (counting from `first`) and
     its own number. It is therefore the same on any thread and at any vector width.
     """
+    seed, step, first = key
     width, units = outputs.shape[1], convert(iota(outputs), np.uint32)
     threshold, gain = np.int64(rate * 2.0**32), 1 / (1 - rate)
     batch_key = _scramble(_scramble(splat(units, seed)) + step)
     for row in range(n_rows):
-        key = _scramble(batch_key + (first + row))
+        row_key = _scramble(batch_key + (first + row))
         for unit in range(0, width, lanes(outputs)):
-            is_silent = _scramble(key ^ (units + unit) * 0x9E3779B9) < threshold
+            is_silent = _scramble(row_key ^ (units + unit) * 0x9E3779B9) < threshold
             at = row * width + unit
             store(outputs, at, where(is_silent, 0, load(outputs, at) * gain))
+
+
+@strategy
+class Units(NamedTuple):
+    """Hidden units of any kind."""
+
+    activation: int
+
+    def apply(self, sums: Floats, count: int) -> None:
+        activate(self.activation, sums, count)
+
+    def silence(self, rate: float, key: tuple[int, int, int], n_rows: int, outputs: Floats) -> None:
+        if rate > 0:
+            drop_out(rate, key, n_rows, outputs)
+
+
+@strategy
+class PlainRectifiers(NamedTuple):
+    """The default, ReLU without dropout, whose first call need not compile the rest."""
+
+    activation: int = RELU
+
+    def apply(self, sums: Floats, count: int) -> None:
+        for at in range(0, count, lanes(sums)):
+            store(sums, at, maximum(0, load(sums, at)))
+
+    def silence(self, rate: float, key: tuple[int, int, int], n_rows: int, outputs: Floats) -> None:
+        pass
+
+
+HiddenUnits: TypeAlias = Units | PlainRectifiers
+
+
+def hidden_units(activation: int, has_dropout: bool = False) -> HiddenUnits:
+    return PlainRectifiers() if activation == RELU and not has_dropout else Units(activation)
