@@ -1,7 +1,7 @@
-"""Fashion-MNIST with 100 ReLU units, without and with dropout and augmentation.
+"""Fashion-MNIST with ReLU units, without and with dropout and augmentation.
 
 Run `python -m examples.fashion_mnist` in a checkout, with Debian's `dataset-fashion-mnist`
-installed. It takes about 15 seconds.
+installed. It takes about 30 seconds.
 """
 
 import time
@@ -18,16 +18,19 @@ warnings.simplefilter("ignore", ConvergenceWarning)  # The epochs are fixed in a
 (X, y), (X_test, y_test) = fashion_mnist(), fashion_mnist("t10k")
 X, X_test = np.float32(X), np.float32(X_test)
 
+FLIPS, WIDE = ImageFlip((28, 28), probability=0.2), {"hidden_layer_sizes": (256, 128)}
 RECIPES = {
-    "defaults": {},
-    "dropout and flips": {"dropout": 0.1, "augment": ImageFlip((28, 28), probability=0.2)},
+    "100 units": {},
+    "100 units, dropout 0.1, flips": {"dropout": 0.1, "augment": FLIPS},
+    "256 and 128 units": WIDE,
+    "256 and 128 units, dropout 0.2, flips": {"dropout": 0.2, "augment": FLIPS, **WIDE},
 }
 
-print(f"{'Test accuracy':20}{'40 epochs':>10}{'5 more, slower':>16}{'seconds':>9}")
+print(f"{'Test accuracy':40}{'40 epochs':>10}{'5 more, slower':>16}{'seconds':>9}")
 for name, options in RECIPES.items():
     start = time.perf_counter()
     model = MLPClassifier(max_iter=40, warm_start=True, random_state=0, **options)
     early = model.fit(X, y).score(X_test, y_test)
     model.set_params(max_iter=5, learning_rate_init=1e-4)
     late = model.fit(X, y).score(X_test, y_test)
-    print(f"{name:20}{early:10.3f}{late:16.3f}{time.perf_counter() - start:9.1f}")
+    print(f"{name:40}{early:10.3f}{late:16.3f}{time.perf_counter() - start:9.1f}")
