@@ -7,8 +7,9 @@ from typing import Any
 Contender = Callable[..., Callable[[], Any] | None]
 """`contender(threads, **inputs)` imports and prepares, untimed, and returns the call to time.
 
-It returns None if it does not do this job. Whatever compiles, it warms up itself. BLAS and OpenMP
-are already limited to `threads`; the argument is for libraries with a setting of their own.
+It returns None if it does not do this job, or not on so many threads. Whatever compiles, it warms
+up itself. The call runs with BLAS and OpenMP limited to `threads`; the argument is for libraries
+with a setting of their own.
 """
 
 OURS = "fastml"

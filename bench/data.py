@@ -106,3 +106,16 @@ def fashion_mnist(part: str = "train") -> Labelled:
         ]
     )
     return images.reshape(-1, 784) / 255, labels
+
+
+def sample(X: Table, n_rows: int, jitter: float = 0.0) -> Table:
+    """Rows drawn at random, and moved by `jitter` times each column's spread."""
+    rows = np.random.default_rng(3).choice(len(X), n_rows, replace=n_rows > len(X))
+    return X[rows] + jitter * X.std(axis=0) * normal(n_rows, X.shape[1], seed=4)
+
+
+def surface(n_rows: int) -> Table:
+    """Points on a bumpy closed surface in three dimensions, like a range scan."""
+    directions = normal(n_rows, 3)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * (1 + 0.3 * np.sin(5 * directions).prod(axis=1, keepdims=True))

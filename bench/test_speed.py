@@ -43,10 +43,11 @@ def best_setting(contender, inputs, thread_counts):
             call = contender(threads, **inputs)
         except ModuleNotFoundError as error:
             pytest.skip(f"{error.name} is not installed")
-        if call is None:
-            pytest.skip("does not do this job")
-        with threadpool_limits(threads):
-            trials.append((trial(call), threads))
+        if call is not None:
+            with threadpool_limits(threads):
+                trials.append((trial(call), threads))
+    if not trials:
+        pytest.skip("does not do this job")
     seconds, threads = min(trials)
     # Some libraries keep their thread count in a global, which the last preparation sets.
     return seconds, threads, call if threads == thread_counts[-1] else contender(threads, **inputs)

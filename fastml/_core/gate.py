@@ -6,6 +6,7 @@ messages keep a phrase that scikit-learn's estimator checks, and so users' code,
 
 import math
 import sys
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml.kernels import primitives, runtime
+
+from .parameters import saturating_float
 
 Array: TypeAlias = runtime.Array
 Floats: TypeAlias = runtime.Floats
@@ -136,7 +139,7 @@ def _from_frame(frame: Any, name: str) -> Array:
     dtypes = list(frame.dtypes)
     for column, dtype in zip(frame.columns, dtypes, strict=True):
         # polars would turn these into counts, in a unit of its own choosing.
-        if hasattr(dtype, "is_temporal") and dtype.is_temporal():
+        if getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)():
             raise ValueError(f"{name} has {dtype} values in column {column!r}; numbers are needed.")
     kinds = {getattr(dtype, "kind", "O") for dtype in dtypes}
     needs_objects = "b" in kinds or not all(isinstance(dtype, np.dtype) for dtype in dtypes)
@@ -158,11 +161,12 @@ def _from_objects(array: Array, data: Data, name: str) -> Floats:
     objects = np.array(data, dtype=object) if isinstance(data, list | tuple) else array
     numeric = Real | Decimal | np.bool_
     if all(issubclass(kind, numeric) for kind in set(map(type, objects.flat))):
-        return objects.astype(np.float64)
+        with suppress(OverflowError):
+            return objects.astype(np.float64)
     numbers = np.empty(objects.shape)
     for index, value in np.ndenumerate(objects):
         if isinstance(value, numeric) or is_missing(value):
-            numbers[index] = math.nan if is_missing(value) else value
+            numbers[index] = math.nan if is_missing(value) else saturating_float(value)
             continue
         where = _describe_position(index)
         if hasattr(data, "columns") and len(index) == 2:

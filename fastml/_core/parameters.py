@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Collection
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,14 @@ def _refusal(name: str, value: object, wanted: str, limits: dict[str, float | No
 
 def _within(value: float, limits: dict[str, float | None]) -> bool:
     return all(limit is None or _RELATIONS[words](value, limit) for words, limit in limits.items())
+
+
+def saturating_float(number: Any) -> float:
+    """`float`, except that an integer too large becomes infinity, for a later check to name."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
 
 
 def check_integer(
@@ -52,11 +60,12 @@ def check_real(
     allow_infinite: bool = False,
 ) -> float:
     limits = {"at least": at_least, "above": above, "at most": at_most, "below": below}
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if (math.isfinite(number) or (allow_infinite and math.isinf(number))) and _within(
-        number, limits
-    ):
-        return number
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = saturating_float(value)
+        if (math.isfinite(number) or (allow_infinite and math.isinf(number))) and _within(
+            number, limits
+        ):
+            return number
     raise _refusal(name, value, "a number" if allow_infinite else "a finite number", limits)
 
 

@@ -70,14 +70,11 @@ class _NeighborSearch(Estimator):
         return self._index.embed(X, magnitude), np.promote_types(X.dtype, self._points.dtype)
 
     def _check_k(self, k: object, excludes_self: bool) -> int:
-        k, n_others = (
-            check_integer("n_neighbors", k, at_least=1),
-            self._index.n_points - excludes_self,
-        )
-        if k > n_others:
+        k, n_points = check_integer("n_neighbors", k, at_least=1), self._index.n_points
+        if k > n_points - excludes_self:
             raise ValueError(
-                f"n_neighbors is {k}, but there are only {n_others} samples to choose from "
-                f"(n_samples_fit = {self._index.n_points})."
+                f"n_neighbors is {k}, but there are only {n_points - excludes_self} samples to "
+                f"choose from (n_samples = {n_points})."
             )
         return k
 
