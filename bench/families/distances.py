@@ -46,16 +46,24 @@ def torch(threads, X, Y, metric):
     return partial(torch.cdist, torch.from_numpy(X), torch.from_numpy(Y), POWERS[metric])
 
 
+def angles(X, Y):
+    """Vincenty's formula on a sphere, which is accurate at any distance."""
+    (a, west), (b, east) = X.T[:, :, None], Y.T
+    sine = np.hypot(
+        np.cos(b) * np.sin(east - west),
+        np.cos(a) * np.sin(b) - np.sin(a) * np.cos(b) * np.cos(east - west),
+    )
+    return np.arctan2(sine, np.sin(a) * np.sin(b) + np.cos(a) * np.cos(b) * np.cos(east - west))
+
+
 def error(result, X, Y, metric):
     """The largest error in the first rows, in units of the dtype's precision."""
-    from sklearn.metrics import pairwise_distances
-
     first, others = (
         X[: 1 if Y is None else 20].astype(float),
         (X[1:] if Y is None else Y).astype(float),
     )
     exact = (
-        pairwise_distances(first, others, metric)
+        angles(first, others)
         if metric == "haversine"
         else distance.cdist(first, others, metric, **options(metric))
     )

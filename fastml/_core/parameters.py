@@ -40,13 +40,13 @@ def saturating_float(number: Any) -> float:
 def check_integer(
     name: str, value: object, *, at_least: int | None = None, at_most: int | None = None
 ) -> int:
-    limits: dict[str, float | None] = {"at least": at_least, "at most": at_most}
-    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if is_integer and _within(number := operator.index(value), limits):  # type: ignore[arg-type]
-        if abs(number) < 2**63:
+    if type(value) is int or isinstance(value, np.integer):
+        number = int(value)
+        if abs(number) >= 2**63:
+            raise ValueError(f"{name} must fit in 64 bits; got {value!r}.")
+        if (at_least is None or number >= at_least) and (at_most is None or number <= at_most):
             return number
-        raise ValueError(f"{name} must fit in 64 bits; got {value!r}.")
-    raise _refusal(name, value, "an integer", limits)
+    raise _refusal(name, value, "an integer", {"at least": at_least, "at most": at_most})
 
 
 def check_real(

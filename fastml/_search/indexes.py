@@ -35,7 +35,7 @@ class Index(ABC):
 
     def nearest(self, queries: Floats, k: int, dtype: DTypeLike) -> distances.Neighbours:
         """The k nearest points to each query. The caller checks that there are k."""
-        require_memory(16 * len(queries) * k, f"Listing {k:,} neighbours of {len(queries):,} rows")
+        require_memory(16 * len(queries) * k, "Listing so many neighbours")
         found = distances.empty_neighbours(len(queries), k, dtype)
         self._fill_nearest(queries, found)
         return found

@@ -20,13 +20,13 @@ from ..simd import (
     copy_transposed,
     count_bits,
     fetch,
+    fma,
     lane_max,
     lane_min,
+    lane_sum,
     lanes,
     load,
     load_as,
-    maximum,
-    minimum,
     put,
     splat,
     store,
@@ -48,18 +48,17 @@ class Scratch(NamedTuple):
 
 @jit(inline=True)
 def _widest_feature(columns: Floats, scales: Floats, first: int, count: int) -> int:
-    """Judged from a few stretches of eight points: tight boxes make up for a near miss."""
-    like, step = zeros(columns, 8), max(8, count // SAMPLED_STRETCHES)
-    widest, widest_extent = 0, -1.0
+    """By variance, in a few stretches of eight points: tight boxes make up for a near miss."""
+    zero, stretches = zeros(np.float64, 8), range(0, count - 7, max(8, count // SAMPLED_STRETCHES))
+    widest, largest = 0, -1.0
     for feature in range(len(columns)):
-        at = feature * columns.shape[1] + first
-        low = high = load_as(like, columns, at)
-        for i in range(step, count - 7, step):
-            stretch = load_as(like, columns, at + i)
-            low, high = minimum(low, stretch), maximum(high, stretch)
-        extent = (np.float64(lane_max(high)) - lane_min(low)) * fetch(scales, feature)
-        if extent > widest_extent:
-            widest, widest_extent = feature, extent
+        at, sums, squares = feature * columns.shape[1] + first, zero, zero
+        for i in stretches:
+            gaps = (load_as(zero, columns, at + i) - fetch(columns, at)) * fetch(scales, feature)
+            sums, squares = sums + gaps, fma(gaps, gaps, squares)
+        spread = 8 * len(stretches) * lane_sum(squares) - lane_sum(sums) ** 2
+        if spread > largest:
+            widest, largest = feature, spread
     return widest
 
 

@@ -9,9 +9,9 @@ from ..distances import Metric, Neighbours, write_sorted
 from ..primitives import (
     Shortlists,
     append_lanes,
-    empty_shortlists,
     is_crowded,
-    shortlist_scratch,
+    select_in_lanes,
+    shortlist_capacity,
     sort_list,
     trim,
 )
@@ -26,6 +26,7 @@ from ..simd import (
     load,
     load_as,
     lowest_bit,
+    minimum,
     prefetch,
     put,
     splat,
@@ -40,15 +41,20 @@ from .ordering import HOME, ROW, map_queries, search_nanoseconds
 UNBOUNDED = float(np.finfo(np.float64).max)
 # How many queries ahead to prefetch.
 AHEAD = 4
+HALF_LEAF = LEAF // 2
+PATH_STEP = 2 * FANOUT
+# For one query, planning a visit would take longer than the search.
+NO_HOME = -1
+LONE_VISIT = np.array([[0, NO_HOME]])
 
 
 class Workspace(NamedTuple):
+    """Views of one array, which takes a single query less time to make and pass than several."""
+
     shortlist: Shortlists
     scratch: Floats
-    path: Indices
-    """The nodes from the root down."""
-    pending: Floats
-    """For each of those, the totals of its unvisited children."""
+    path: Floats
+    """For each level, the totals of a node's unvisited children, and the first child's number."""
 
 
 class Best(NamedTuple):
@@ -69,15 +75,22 @@ def _collect(tree: Tree, first: int, totals: Vector, k: int, best: Best, work: W
         least = lane_min(totals)
         row = float(fetch(tree.order, first + lowest_bit(bitmask(totals == least))))
         return best if least == best.bound and row > best.last_row else Best(1, least, row)
-    size = best.size
+    size, bound = best.size, best.bound
     store(work.scratch, 0, totals)
+    if bound == UNBOUNDED and k <= HALF_LEAF - 4:
+        # The k-th least of the better halves of pairs is a cheap first bound, and nearly tight.
+        like = zeros(np.float64, HALF_LEAF)
+        winners = minimum(load_as(like, work.scratch, 0), load_as(like, work.scratch, HALF_LEAF))
+        store(work.scratch, LEAF, winners)
+        bound = min(bound, select_in_lanes(winners, work.scratch, LEAF, HALF_LEAF, k - 1))
+        wanted = bitmask(totals <= bound)
     for i in range(0, LEAF, lanes(work.scratch)):
         some = load(work.scratch, i)
         size = append_lanes(
             work.shortlist, size, some, load_as(some, tree.order, first + i), wanted >> i
         )
-    if size < k or (best.bound < UNBOUNDED and not is_crowded(size, k)):
-        return Best(size, best.bound, best.last_row)
+    if size < k or (bound < UNBOUNDED and not is_crowded(size, k)):
+        return Best(size, bound, best.last_row)
     bound, last_row = trim(work.shortlist, 0, size, k, work.scratch)
     return Best(k, bound, last_row)
 
@@ -92,48 +105,57 @@ def _search(
     metric: Metric, tree: Tree, query: Floats, home: int, k: int, work: Workspace
 ) -> tuple[Best, int]:
     """Fill the shortlist, and count the leaves and nodes that it takes."""
-    node = 0
-    for level in range(tree.height):
+    level, node = -1, 0
+    while home != NO_HOME and node < len(tree.links):
+        level += 1
         slot = home >> FANOUT_BITS * (tree.height - 1 - level) & FANOUT - 1
-        put(work.path, level, node)
-        store(work.pending, level * FANOUT, _without(child_totals(metric, tree, node, query), slot))
-        node = fetch(tree.links, 2 * node + FIRST_CHILD) + slot
-    best, level, n_visits = Best(0, UNBOUNDED, math.inf), tree.height - 1, tree.height
-    while level >= 0:
+        totals = _without(child_totals(metric, tree, node, query), slot)
+        node = _enter(tree, node, totals, level, work.path) + slot
+    best, n_visits = Best(0, UNBOUNDED, math.inf), level + 1
+    while node >= 0:
         n_visits += 1
         if node >= len(tree.links):
             first = (node - len(tree.links)) * LEAF
             best = _collect(tree, first, leaf_totals(metric, tree, first, query), k, best, work)
         else:
             level += 1
-            put(work.path, level, node)
-            store(work.pending, level * FANOUT, child_totals(metric, tree, node, query))
-        level, node = _next_box(tree, level, best, work)
+            _enter(tree, node, child_totals(metric, tree, node, query), level, work.path)
+        level, node = _next_box(tree, level, best, work.path)
     return best, n_visits
 
 
 @jit(inline=True)
-def _next_box(tree: Tree, level: int, best: Best, work: Workspace) -> tuple[int, int]:
-    """The nearest box in reach at the deepest level that has one. Level -1 means none is left."""
+def _enter(tree: Tree, node: int, totals: Vector, level: int, path: Floats) -> int:
+    """Put a node on the path, and return its first child."""
+    first_child: int = fetch(tree.links, 2 * node + FIRST_CHILD)
+    store(path, level * PATH_STEP, totals)
+    put(path, level * PATH_STEP + FANOUT, first_child)
+    return first_child
+
+
+@jit(inline=True)
+def _next_box(tree: Tree, level: int, best: Best, path: Floats) -> tuple[int, int]:
+    """The nearest box in reach, at the deepest level that has one; or -1."""
     while level >= 0:
-        pending = load_as(zeros(np.float64, FANOUT), work.pending, level * FANOUT)
+        pending = load_as(zeros(np.float64, FANOUT), path, level * PATH_STEP)
         if not bitmask(pending <= best.bound):
             level -= 1
             continue
         least = lane_min(pending)
         slot = lowest_bit(bitmask(pending == least))
-        store(work.pending, level * FANOUT, _without(pending, slot))
-        child = fetch(tree.links, 2 * fetch(work.path, level) + FIRST_CHILD) + slot
+        store(path, level * PATH_STEP, _without(pending, slot))
+        child = int(fetch(path, level * PATH_STEP + FANOUT)) + slot
         if least < best.bound or fetch(tree.lowest_rows, child) < best.last_row:
             return level, child
-    return level, 0
+    return level, -1
 
 
 @jit
 def _search_all(
-    metric: Metric, tree: Tree, queries: Floats, visits: Indices, found: Neighbours, work: Workspace
+    metric: Metric, tree: Tree, queries: Floats, visits: Indices, found: Neighbours, memory: Floats
 ) -> int:
     k, n_visits = found.indices.shape[1], 0
+    work = Workspace(Shortlists(memory[:1], memory[1:2]), memory[2:4], memory[4:])
     for i in range(len(visits)):
         soon = fetch(visits, 2 * min(i + AHEAD, len(visits) - 1) + ROW)
         prefetch(queries, soon * queries.shape[1])
@@ -157,8 +179,10 @@ def nearest(metric: Metric, tree: Tree, queries: Floats, found: Neighbours) -> i
     k = found.indices.shape[1]
 
     def search(visits: Indices) -> int:
-        path, pending = np.empty(tree.height, np.int64), np.empty((tree.height, FANOUT))
-        work = Workspace(empty_shortlists(1, k), shortlist_scratch(k), path, pending)
-        return _search_all(metric, tree, queries, visits, found, work)
+        memory = np.empty((6, shortlist_capacity(k)))
+        return _search_all(metric, tree, queries, visits, found, memory)
+
+    if len(queries) == 1:
+        return search(LONE_VISIT)
 
     return sum(map_queries(search, tree, queries, search_nanoseconds(tree, k)))

@@ -2,13 +2,14 @@
 
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
-from .select import SELECT_PADDING, first_bits, select
+from .select import SELECT_PADDING, first_bits, select, select_in_lanes
 from .shortlist import (
     Shortlists,
     append,
     append_lanes,
     empty_shortlists,
     is_crowded,
+    shortlist_capacity,
     shortlist_scratch,
     sort_list,
     trim,
@@ -31,6 +32,8 @@ __all__ = [
     "new_stream",
     "safe_scale",
     "select",
+    "select_in_lanes",
+    "shortlist_capacity",
     "shortlist_scratch",
     "sort_list",
     "trim",

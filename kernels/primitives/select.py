@@ -4,6 +4,7 @@ import math
 
 from ..runtime import Floats, jit
 from ..simd import (
+    Vector,
     bitmask,
     compress,
     count_bits,
@@ -23,7 +24,7 @@ from ..simd import (
 
 SELECT_PADDING = 32
 """Room past the last value that `select` may read, or write in its scratch."""
-FEW = 32
+FEW, HALF = 32, 16
 
 
 @jit(inline=True)
@@ -33,13 +34,13 @@ def first_bits(count: int) -> int:
 
 
 @jit(inline=True)
-def _select_by_counting(values: Floats, at: int, count: int, rank: int) -> tuple[float, int]:
-    few = load_as(zeros(values, FEW), values, at, count)
+def select_in_lanes(few: Vector, values: Floats, at: int, count: int, rank: int) -> float:
+    """The value of a given rank among the first `count` lanes, which `values` also holds `at`."""
     n_below = splat(few, 0)
     for i in range(at, at + count):
         n_below = where(few > fetch(values, i), n_below + 1, n_below)
-    value = lane_max(where((n_below <= rank) & (iota(few) < count), few, -math.inf))
-    return value, count_bits(bitmask(few < value) & first_bits(count))
+    value: float = lane_max(where((n_below <= rank) & (iota(few) < count), few, -math.inf))
+    return value
 
 
 @jit(inline=True)
@@ -78,5 +79,10 @@ def select(values: Floats, at: int, count: int, rank: int, scratch: Floats) -> t
             return pivot, n_dropped + n_below
         else:
             at, count, n_dropped = upper, n_above, n_dropped + count - n_above
-    value, n_below = _select_by_counting(source, at, count, rank - n_dropped)
-    return value, n_dropped + n_below
+    few = load_as(zeros(source, FEW), source, at)
+    if count > HALF:
+        value = select_in_lanes(few, source, at, count, rank - n_dropped)
+    else:
+        half = load_as(zeros(source, HALF), source, at)
+        value = select_in_lanes(half, source, at, count, rank - n_dropped)
+    return value, n_dropped + count_bits(bitmask(few < value) & first_bits(count))

@@ -41,17 +41,17 @@ class Shortlists(NamedTuple):
     """In float64, so that one selection serves both."""
 
 
-def _capacity(k: int) -> int:
+def shortlist_capacity(k: int) -> int:
     return 8 * math.ceil((1.5 * k + 4 + MOST_AT_ONCE + SELECT_PADDING) / 8)
 
 
 def empty_shortlists(n_lists: int, k: int) -> Shortlists:
-    return Shortlists(*aligned_empty((2, n_lists, _capacity(k)), np.float64))
+    return Shortlists(*aligned_empty((2, n_lists, shortlist_capacity(k)), np.float64))
 
 
 def shortlist_scratch(k: int) -> Floats:
     """One thread's workspace. `sort_list` leaves totals and indices in its two rows."""
-    return aligned_empty((2, _capacity(k)), np.float64)
+    return aligned_empty((2, shortlist_capacity(k)), np.float64)
 
 
 @jit(inline=True)

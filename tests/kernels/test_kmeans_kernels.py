@@ -29,9 +29,9 @@ def test_lloyd_follows_the_plain_iterates(kind):
             labels = plain_labels(X, centres)
             empty, errors = np.setdiff1d(range(k), labels), ((X - centres[labels]) ** 2).sum(axis=1)
             labels[np.argsort(-errors)[: len(empty)]] = empty
-            centres = np.array(
-                [np.average(X[labels == j], 0, weights[labels == j]) for j in range(k)]
-            )
+            centres = centres.copy()
+            for j in np.unique(labels):
+                centres[j] = np.average(X[labels == j], 0, weights[labels == j])
         found = kmeans.Lloyd(
             kmeans.prepare_points(X, filtered=True), weights, 12, 0.0, False, lambda: None
         ).run(start)
