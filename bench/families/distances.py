@@ -132,7 +132,8 @@ FAMILIES = [
         key="distances",
         title="Pairwise distances",
         target=3,
-        method="`pairwise_distances` and `pdist`. Quality is the largest error against float64 differences.",
+        method="`pairwise_distances` and `pdist`. Quality is the largest error against float64 "
+        "differences.",
         contenders={
             OURS: partial(scikit_style, "fastml"),
             "torch": torch,

@@ -86,7 +86,8 @@ FAMILIES = [
         key="kmeans_fixed",
         title="k-means from a fixed start",
         target=5,
-        method=f"Up to {STEPS} steps from the same centres; faiss gets float32. Quality is the squared error, within 0.5%.",
+        method=f"Up to {STEPS} steps from the same centres; faiss gets float32. Quality is the "
+        "squared error, within 0.5%.",
         contenders=CONTENDERS | {"faiss-cpu": faiss},
         cases={name: partial(from_fixed_start, problem) for name, problem in PROBLEMS.items()},
         loss=log_error,
@@ -97,7 +98,9 @@ FAMILIES = [
         key="kmeans_defaults",
         title="k-means with defaults",
         target=5,
-        method="Greedy k-means++, then steps to convergence; the smaller cases sum five seeds. faiss has no such seeding. Quality is the squared error, within the 3% that seeds differ by.",
+        method="Greedy k-means++, then steps to convergence; the smaller cases sum five seeds. "
+        "faiss has no such seeding. Quality is the squared error, within the 3% that "
+        "seeds differ by.",
         contenders=CONTENDERS,
         cases={name: partial(with_defaults, problem) for name, problem in PROBLEMS.items()},
         loss=log_error,

@@ -227,7 +227,8 @@ FAMILIES = [
         key="kdtree_query",
         title="KD-tree queries",
         target=3,
-        method=f"Queries are data points moved by 1% of each column's spread, in random order, in float64 unless stated. {EXACTNESS}",
+        method="Queries are data points moved by 1% of each column's spread, in random order, in"
+        f" float64 unless stated. {EXACTNESS}",
         contenders=TREES,
         cases=QUERIES,
         loss=shortfall,
@@ -240,7 +241,8 @@ FAMILIES = [
         key="knn",
         title="Nearest neighbours from 10 features up",
         target=2,
-        method=f"`NearestNeighbors.fit` and `kneighbors` together; for one query, `kneighbors` alone. The peers use brute force, and faiss gets float32. {EXACTNESS}",
+        method="`NearestNeighbors.fit` and `kneighbors` together; for one query, `kneighbors` "
+        f"alone. The peers use brute force, and faiss gets float32. {EXACTNESS}",
         contenders={
             OURS: partial(estimator, "fastml", "auto"),
             "scikit-learn-intelex": partial(estimator, "sklearnex", "brute"),
@@ -259,7 +261,8 @@ FAMILIES = [
         key="knn_choice",
         title="Choosing k",
         target=20,
-        method="`KNeighborsClassifierCV` against `GridSearchCV`: 16 values of k, five folds. Quality is the least error found.",
+        method="`KNeighborsClassifierCV` against `GridSearchCV`: 16 values of k, five folds. "
+        "Quality is the least error found.",
         contenders={OURS: our_choice, "scikit-learn": grid_search},
         cases={
             "digits 1,797 x 64": lambda: labelled(*data.digits()),

@@ -121,6 +121,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         X, magnitude = self._in_own_space(*self._read_for_fit(X))
         data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
         with progress(self.verbose, None, "k-means steps") as advance:
+            # Seeding first lets go of its working copy before Lloyd makes one.
+            starts = [self._start(data, rng) for _ in range(n_init)]
             problem = kmeans.Lloyd(
                 points=kmeans.prepare_points(data.X, filtered=True),
                 weights=data.weights,
@@ -129,8 +131,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 is_spherical=self._metric == "cosine",
                 report=advance,
             )
-            runs = (problem.run(self._start(data, rng)) for _ in range(n_init))
-            best = kmeans.best_of(runs)
+            best = kmeans.best_of(map(problem.run, starts))
             if self.refine:
                 best = kmeans.refine(problem, best, rng)
         self.cluster_centers_ = (best.centres / data.scale).astype(X.dtype)

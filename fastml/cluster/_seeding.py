@@ -100,5 +100,5 @@ def kmeans_plusplus(
     X, magnitude = as_measured_matrix(X)
     data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
     chosen = plusplus_rows(data, k, check_random_state(random_state), n_local_trials)
-    indices = chosen.astype(np.int64) if data.rows is None else data.rows[chosen]
+    indices = chosen if data.rows is None else data.rows[chosen]
     return X[indices], indices

@@ -17,16 +17,16 @@ from .metrics import (
     WholeMinkowski,
     feature_scales,
 )
-from .pairwise import condensed, pairwise
+from .pairwise import condensed, pack_panels, pairwise
 from .quantise import (
     RADIUS,
     Ball,
     Filter,
     PairProduct,
-    Rounded,
     empty_rounded,
     fit_ball,
     make_filter,
+    round_row,
     round_rows,
 )
 from .results import (
@@ -55,7 +55,6 @@ __all__ = [
     "Neighbourhoods",
     "Neighbours",
     "PairProduct",
-    "Rounded",
     "Scaled",
     "SquaredEuclidean",
     "WholeMinkowski",
@@ -69,7 +68,9 @@ __all__ = [
     "largest_totals",
     "make_filter",
     "nearest",
+    "pack_panels",
     "pairwise",
+    "round_row",
     "round_rows",
     "sort_neighbourhoods",
     "unit_rows",

@@ -238,7 +238,7 @@ def _recheck(
         sort_list(best.lists, at, best.k, scratch)
         write_sorted(metric, scratch, found, query)
         apart = math.sqrt(max(0.0, rounded.squared_norms[query] + 2.0 * best.limits[query]))
-        least = (apart - rounded.errors[query] - sieve.largest_error) * sieve.ball.radius / RADIUS
+        least = (apart - sieve.error) * sieve.ball.radius / RADIUS
         is_proved[query] = math.sqrt(scratch[0, found.indices.shape[1] - 1]) < least * (1 - 1e-9)
 
 
@@ -248,7 +248,8 @@ def _search_filtered(
     """Fill `found`, and return which of its rows are proved right."""
     depth, is_proved = points.shape[1], np.empty(len(queries), np.bool_)
     n_listed = _n_candidates(found.indices.shape[1], depth)
-    rounded = round_points(queries, sieve.ball, -1.0)
+    rounded, error = round_points(queries, sieve.ball, -1.0)
+    sieve = sieve._replace(error=sieve.error + error)
     best = _scan_slabs(
         PairProduct(), rounded.coordinates.view(np.int32), _integer_slabs(sieve), n_listed
     )

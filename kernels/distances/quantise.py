@@ -11,6 +11,7 @@ float32 ones. The ball only decides how tight the bound is: an outlier costs the
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from ..simd import (
     lanes,
     load,
     load_as,
+    put,
     splat,
     store,
     tile_width,
@@ -55,10 +57,6 @@ class Rounded(NamedTuple):
     coordinates: Array
     """int16, padded with zero to an even number of columns."""
     squared_norms: Floats
-    errors: Floats
-    """How far rounding moved each point."""
-    overshoots: Floats
-    """How far pulling it into the ball did."""
 
 
 class Filter(NamedTuple):
@@ -67,7 +65,8 @@ class Filter(NamedTuple):
     ball: Ball
     panels: Indices
     half_norms: Indices
-    largest_error: float
+    error: float
+    """The most that rounding can have changed a distance."""
 
 
 @jit(inline=True)
@@ -77,40 +76,55 @@ def _centred(points: Floats, row: int, at: int, ball: Ball) -> Vector:
     return (values - load(ball.centre, at, count)) * load(ball.scales, at, count)
 
 
-@jit
+@jit(inline=True)
+def round_row(
+    points: Floats, row: int, ball: Ball, sign: float, out: Array
+) -> tuple[float, float, float]:
+    """Return the rounded point's squared norm, and how far rounding and the ball each moved it.
+
+    With a `sign` of -1 the point is negated, so that the tile subtracts its products.
+    """
+    depth, padded = points.shape[1], out.shape[1]
+    squares = rounded_squares = error_squares = splat(ball.centre, 0)
+    for at in range(0, depth, lanes(squares)):
+        values = _centred(points, row, at, ball)
+        squares = fma(values, values, squares)
+    stretch, overshoot = sign * RADIUS / ball.radius, 0.0
+    if lane_sum(squares) > ball.radius**2:
+        length = math.sqrt(lane_sum(squares))
+        stretch, overshoot = sign * RADIUS / length, (length / ball.radius - 1) * RADIUS
+    for at in range(0, depth, lanes(squares)):
+        values = _centred(points, row, at, ball) * stretch
+        whole = values + ROUNDER - ROUNDER
+        store(out, row * padded + at, whole, padded - at)
+        rounded_squares = fma(whole, whole, rounded_squares)
+        error_squares = fma(values - whole, values - whole, error_squares)
+    # The small addition covers float64's own rounding.
+    return lane_sum(rounded_squares), math.sqrt(lane_sum(error_squares)) + 1e-6, overshoot
+
+
+@jit(compact=True)
 def round_rows(
-    points: Floats, ball: Ball, sign: float, rounded: Rounded, start: int, stop: int
-) -> None:
-    """With a `sign` of -1 the points are negated, so that the tile subtracts their products."""
-    depth, padded = points.shape[1], rounded.coordinates.shape[1]
+    points: Floats, ball: Ball, sign: float, mark: float, rounded: Rounded, start: int, stop: int
+) -> float:
+    """Return the largest error. `mark` is added to the norm of each point outside the ball."""
+    largest = 0.0
     for row in range(start, stop):
-        squares = rounded_squares = error_squares = splat(ball.centre, 0)
-        for at in range(0, depth, lanes(squares)):
-            values = _centred(points, row, at, ball)
-            squares = fma(values, values, squares)
-        length = max(math.sqrt(lane_sum(squares)), ball.radius)
-        stretch = sign * RADIUS / length
-        rounded.overshoots[row] = (length / ball.radius - 1) * RADIUS
-        for at in range(0, depth, lanes(squares)):
-            values = _centred(points, row, at, ball) * stretch
-            whole = values + ROUNDER - ROUNDER
-            store(rounded.coordinates, row * padded + at, whole, padded - at)
-            rounded_squares = fma(whole, whole, rounded_squares)
-            error_squares = fma(values - whole, values - whole, error_squares)
-        rounded.squared_norms[row] = lane_sum(rounded_squares)
-        rounded.errors[row] = math.sqrt(lane_sum(error_squares)) + 1e-6  # Covers float64's own.
+        squared_norm, error, overshoot = round_row(points, row, ball, sign, rounded.coordinates)
+        put(rounded.squared_norms, row, squared_norm + mark if overshoot else squared_norm)
+        largest = max(largest, error)
+    return largest
 
 
 def empty_rounded(n: int, depth: int) -> Rounded:
-    return Rounded(
-        np.empty((n, depth + depth % 2), np.int16), np.empty(n), np.empty(n), np.empty(n)
-    )
+    return Rounded(np.empty((n, depth + depth % 2), np.int16), np.empty(n))
 
 
-def round_points(points: Floats, ball: Ball, sign: float) -> Rounded:
+def round_points(points: Floats, ball: Ball, sign: float) -> tuple[Rounded, float]:
+    """The rounded points, and the largest rounding error."""
     rounded = empty_rounded(len(points), points.shape[1])
-    round_rows(points, ball, sign, rounded, 0, len(points))
-    return rounded
+    task = partial(round_rows, points, ball, sign, 0.0, rounded)
+    return rounded, max(map_blocks(task, len(points), 6 + points.shape[1] / 4))
 
 
 def fit_ball(points: Floats, scales: Floats) -> Ball:
@@ -131,9 +145,9 @@ def make_filter(points: Floats, scales: Floats) -> Filter:
     panels[-1], half_norms[n:] = 0, np.iinfo(np.int32).max
 
     def fill(start: int, stop: int) -> float:
-        rounded = round_points(points[start:stop], ball, 1.0)
+        rounded, error = round_points(points[start:stop], ball, 1.0)
         pack_panels(rounded.coordinates.view(np.int32), panels[start // width :])
         half_norms[start:stop] = rounded.squared_norms / 2
-        return float(rounded.errors.max(initial=0))
+        return error
 
     return Filter(ball, panels, half_norms, max(map_blocks(fill, n, 10 + depth / 2, multiple=64)))

@@ -1,7 +1,8 @@
 """k-means: seeding, Lloyd's algorithm and refinement."""
 
-from .lloyd import Clustering, Lloyd, best_of, mean_variance, nearest_centres, prepare_points
-from .means import squared_errors
+from .centres import prepare_points
+from .lloyd import Clustering, Lloyd, best_of, nearest_centres
+from .means import mean_variance, squared_errors
 from .refine import refine
 from .seeding import kmeans_plusplus
 

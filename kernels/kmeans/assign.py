@@ -6,14 +6,13 @@ Points that run out of it are packed together, and go through the tile in 16-bit
 that this leaves in doubt go through it again in float64. So every label is exact.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..distances import RADIUS, Ball, PairProduct, SquaredEuclidean
+from ..distances import RADIUS, PairProduct, SquaredEuclidean
 from ..primitives import first_bits
-from ..runtime import Array, Floats, Indices, aligned_empty, jit, map_blocks
+from ..runtime import Array, Floats, Indices, aligned_empty, jit, map_blocks, readonly
 from ..simd import (
     TILE_ROWS,
     Accumulator,
@@ -42,6 +41,7 @@ from ..simd import (
     where,
     zeros,
 )
+from .centres import Centres, Points, empty_centres, move_centres
 
 # Half the full tile's width, which leaves registers for the running minima.
 ROUNDED_LANES, EXACT_LANES = max(8, tile_width(np.int32) // 2), max(8, tile_width(np.float64) // 2)
@@ -50,30 +50,9 @@ PAIR_PRODUCT, SQUARES = PairProduct(), SquaredEuclidean()
 SHRINK = 1 - 2.0**-21
 
 
-class Points(NamedTuple):
-    exact: Floats
-    ball: Ball
-    rounded: Indices
-    """Pairs of int16. It has no rows if the integer pass would not pay."""
-    squared_norms: Floats
-    """Of the rounded points. NaN for one outside the ball, which the integer pass cannot place."""
-    error: float
-
-
-class Centres(NamedTuple):
-    """Padded to whole tiles with rows whose offset puts them out of reach."""
-
-    exact: Floats
-    exact_offsets: Floats
-    rounded: Indices
-    rounded_offsets: Indices
-    errors: Floats
-    """How far rounding, and pulling into the ball, moved each centre."""
-    drifts: Floats
-    """How much slack the last move took from each centre's points."""
-
-
 class Assignment(NamedTuple):
+    """Each array is padded to whole registers."""
+
     labels: Indices
     slacks: Floats
     """In the units of the rounded points."""
@@ -117,13 +96,10 @@ def _queue_exhausted(state: Assignment, drifts: Floats, start: int, stop: int) -
     """Charge each point its centre's drift, queue those left with no slack, and return the end."""
     end, like = start, splat(state.labels, 0)
     for at in range(start, stop, lanes(like)):
-        count = stop - at
-        slacks = (
-            load(state.slacks, at, count) - gather(drifts, load(state.labels, at, count))
-        ) * SHRINK
-        store(state.slacks, at, slacks, count)
-        exhausted = bitmask(~(slacks > 0)) & first_bits(count)
-        store(state.queue, end, compress(at + iota(like), exhausted), count)
+        slacks = (load(state.slacks, at) - gather(drifts, load(state.labels, at))) * SHRINK
+        store(state.slacks, at, slacks)
+        exhausted = bitmask(~(slacks > 0)) & first_bits(stop - at)
+        store(state.queue, end, compress(at + iota(like), exhausted))
         end += count_bits(exhausted)
     return end
 
@@ -144,7 +120,7 @@ def _assign_rounded(
         return end - start, end - start
     like, n_doubtful = zeros(np.int32, ROUNDED_LANES), 0
     # Pulling a centre into the ball brings it no farther from any point: only rounding counts.
-    others_error = math.sqrt(points.exact.shape[1]) / 2
+    others_error = centres.errors[-1]
     for at in range(start, end, ROUNDED_LANES):
         count = min(ROUNDED_LANES, end - at)
         pack_rows(points.rounded, state.queue, at, end, panel)
@@ -184,20 +160,48 @@ def _assign_exactly(
         _record(state, at, min(EXACT_LANES, stop - at), label, slacks, spill)
 
 
-def assign(points: Points, centres: Centres, state: Assignment, share_queued: float) -> float:
-    """Bring the labels up to date. Return the share of rows that were queued, for the next call."""
-    n, depth = points.exact.shape
+class Assigner:
+    """The labels of fixed points under centres that move."""
 
-    def assign_block(start: int, stop: int) -> int:
-        panel, spill = aligned_empty((depth, EXACT_LANES), np.float64), np.empty(2 * ROUNDED_LANES)
+    def __init__(self, points: Points, centres: Floats) -> None:
+        n, (k, depth) = len(points.exact), centres.shape
+        self.points, self._centres = points, empty_centres(k, depth)
+        self._halves = self._centres.rounded.view(np.int16)
+        self._state = Assignment(
+            np.zeros(n + 16, np.int32), np.zeros(n + 16, np.float32), np.empty(n + 16, np.int32)
+        )
+        self.centres = readonly(self._centres.exact[:k])
+        self.labels, self.slacks = self._state.labels[:n], self._state.slacks[:n]
+        self.n_queued = n
+        self.move(np.array(centres, np.float64))
+
+    def move(self, targets: Floats) -> float:
+        """Move the centres, and return their summed squared move. Assign before moving again."""
+        return move_centres(targets, self.points.ball, self._centres, self._halves)
+
+    def assign(self) -> Indices:
+        blocks = map_blocks(
+            self.assign_rows, len(self.labels), self.nanoseconds_a_row(), multiple=64
+        )
+        self.n_queued = sum(blocks)
+        return self.labels
+
+    def assign_rows(self, start: int, stop: int) -> int:
+        """Bring the labels up to date from a multiple of 64. Return how many rows were queued."""
+        arguments = self.points, self._centres, self._state, start
+        panel, spill = (
+            aligned_empty((self.centres.shape[1], EXACT_LANES), np.float64),
+            np.empty(2 * ROUNDED_LANES),
+        )
         pairs = panel.view(np.int32).reshape(-1, ROUNDED_LANES)
-        n_queued, n_doubtful = _assign_rounded(points, centres, state, start, stop, pairs, spill)
-        _assign_exactly(points, centres, state, start, start + n_doubtful, panel, spill)
+        n_queued, n_doubtful = _assign_rounded(*arguments, stop, pairs, spill)
+        if n_doubtful or start == stop:
+            _assign_exactly(*arguments, start + n_doubtful, panel, spill)
         return n_queued
 
-    a_look = (
-        4 + depth / 12 + len(centres.exact) * (depth + 6) / (260 if len(points.rounded) else 65)
-    )
-    return sum(map_blocks(assign_block, n, 0.4 + share_queued * a_look, multiple=64)) / len(
-        points.exact
-    )
+    def nanoseconds_a_row(self) -> float:
+        """Judged by the last pass. No label depends on where blocks end."""
+        (k, depth), rate = self.centres.shape, 260 if len(self.points.rounded) else 65
+        return float(
+            0.5 + self.n_queued / len(self.labels) * (5 + depth / 8 + k * (depth + 6) / rate)
+        )

@@ -1,16 +1,17 @@
 """Each cluster's weighted mean, kept up to date from only the points that change cluster.
 
-A cluster's sums are float64, and are measured from an anchor near it, so that data far from the
-origin loses nothing and identical points give back exactly themselves.
+Each fixed block of rows keeps its own sums, which merge in order. They are float64, and measured
+from an anchor near the cluster, so that data far from the origin loses nothing and identical points
+give back exactly themselves.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..primitives import first_bits
-from ..runtime import Floats, Indices, jit, map_blocks, map_tasks, thread_count
+from ..runtime import Floats, Indices, aligned_empty, jit, map_blocks
 from ..simd import (
     bitmask,
     fetch,
@@ -25,83 +26,126 @@ from ..simd import (
     store,
 )
 
-# Below this many nanoseconds of work, one thread makes all the transfers.
-WORTH_SHARING = 300e3
+# Subtracting leaves rounding behind. Past this ratio to what remains, sums are made afresh.
+MOST_TURNOVER = 1e3
 
 
 class Sums(NamedTuple):
-    """A row for each cluster, padded with zeros to whole registers."""
+    """Rows of features are padded with zeros to whole registers."""
 
+    block_length: int
+    weights: Floats
+    counted: Indices
+    """The cluster in whose sums each point now is, or -1."""
     anchors: Floats
     gaps: Floats
-    """The weighted sum of point minus anchor."""
+    """(blocks, clusters, features): the weighted sum of point minus anchor."""
     masses: Floats
-    """In column 0 the cluster's weight, and in column 1 the weight that has left it."""
+    """(blocks, clusters, 2): the cluster's weight, and the weight that has left it."""
+
+
+def block_length(n: int, k: int) -> int:
+    """Enough blocks to share out, but few enough that merging them costs little."""
+    return 64 * math.ceil(max(min(n / 32, 1 << 16), min(64 * k, n / 8), 8 * k, 256) / 64)
+
+
+def empty_sums(weights: Floats, k: int, depth: int) -> Sums:
+    length, padded = block_length(len(weights), k), depth + -depth % 8
+    n_blocks = math.ceil(len(weights) / length)
+    return Sums(
+        length,
+        weights,
+        np.empty(len(weights), np.int32),
+        aligned_empty((k, padded), np.float64),
+        aligned_empty((n_blocks, k, padded), np.float64),
+        np.empty((n_blocks, k, 2)),
+    )
+
+
+def clear_sums(sums: Sums, anchors: Floats) -> None:
+    sums.anchors[:, : anchors.shape[1]], sums.anchors[:, anchors.shape[1] :] = anchors, 0
+    sums.gaps.fill(0)
+    sums.masses.fill(0)
+    sums.counted.fill(-1)
 
 
 @jit(inline=True)
-def _add_point(points: Floats, row: int, weight: float, sums: Sums, cluster: int) -> None:
-    depth, to = points.shape[1], cluster * sums.gaps.shape[1]
-    for at in range(0, depth, lanes(sums.gaps)):
-        gap = load_as(sums.gaps, points, row * depth + at, depth - at) - load(sums.anchors, to + at)
-        store(sums.gaps, to + at, fma(gap, weight, load(sums.gaps, to + at)))
-    put(sums.masses, 2 * cluster, fetch(sums.masses, 2 * cluster) + weight)
-
-
-@jit
-def _transfer(
-    points: Floats,
-    weights: Floats,
-    old: Indices,
-    new: Indices,
-    sums: Sums,
-    start: int,
-    stop: int,
-    low: int,
-    high: int,
-) -> int:
-    """Update clusters `low:high` for rows `start:stop`. Return how many points joined them."""
-    n_joined = 0
-    for at in range(start, stop, lanes(new)):
-        before, after = load(old, at, stop - at), load(new, at, stop - at)
-        moved = bitmask(before != after) & first_bits(stop - at)
-        leaving = moved & bitmask((before >= low) & (before < high))
-        joining = moved & bitmask((after >= low) & (after < high))
-        while leaving:
-            row = at + lowest_bit(leaving)
-            cluster, weight = fetch(old, row), fetch(weights, row)
-            _add_point(points, row, -weight, sums, cluster)
-            put(sums.masses, 2 * cluster + 1, fetch(sums.masses, 2 * cluster + 1) + weight)
-            leaving &= leaving - 1
-        while joining:
-            row = at + lowest_bit(joining)
-            _add_point(points, row, fetch(weights, row), sums, fetch(new, row))
-            joining &= joining - 1
-            n_joined += 1
-    return n_joined
-
-
-def transfer(
-    points: Floats, weights: Floats, old: Indices, new: Indices, sums: Sums, n_expected: int
-) -> int:
-    """Move points from their `old` cluster, or -1, to their `new`. Return how many moved.
-
-    Each cluster takes its points in row order on one thread, so the split changes no bit.
-    """
-    (n, depth), k = points.shape, len(sums.masses)
-    n_parts = (
-        min(k, thread_count()) if depth >= 16 and n_expected * depth / 2 > WORTH_SHARING else 1
+def _add_point(
+    points: Floats, row: int, weight: float, sums: Sums, block: int, cluster: int
+) -> None:
+    (_k, padded), depth, own = (
+        sums.anchors.shape,
+        points.shape[1],
+        block * len(sums.anchors) + cluster,
     )
-    step = max(1024, (1 << 26) // depth)  # Short enough for Ctrl-C.
+    for at in range(0, depth, lanes(sums.gaps)):
+        values = load_as(sums.gaps, points, row * depth + at, depth - at)
+        gaps = values - load(sums.anchors, cluster * padded + at)
+        store(sums.gaps, own * padded + at, fma(gaps, weight, load(sums.gaps, own * padded + at)))
+    put(sums.masses, 2 * own, fetch(sums.masses, 2 * own) + weight)
+    if weight < 0:
+        put(sums.masses, 2 * own + 1, fetch(sums.masses, 2 * own + 1) - weight)
 
-    def update(start: int, part: int) -> int:
-        low, high = k * part // n_parts, k * (part + 1) // n_parts
-        return _transfer(points, weights, old, new, sums, start, min(start + step, n), low, high)
 
-    return sum(sum(map_tasks(partial(update, start), n_parts)) for start in range(0, n, step))
+@jit(compact=True)
+def transfer(points: Floats, labels: Indices, sums: Sums, start: int, stop: int) -> int:
+    """Make the sums of blocks `start:stop` agree with the labels. Return how many points moved."""
+    n_moved = 0
+    for block in range(start, stop):
+        end = min((block + 1) * sums.block_length, len(points))
+        for at in range(block * sums.block_length, end, lanes(labels)):
+            new = load(labels, at, end - at)
+            moved = bitmask(load(sums.counted, at, end - at) != new)
+            while moved:
+                row = at + lowest_bit(moved)
+                old, weight = fetch(sums.counted, row), fetch(sums.weights, row)
+                if old >= 0:
+                    _add_point(points, row, -weight, sums, block, old)
+                _add_point(points, row, weight, sums, block, fetch(labels, row))
+                put(sums.counted, row, fetch(labels, row))
+                moved &= moved - 1
+                n_moved += 1
+    return n_moved
 
 
-@jit
+def transfer_all(points: Floats, labels: Indices, sums: Sums) -> None:
+    nanoseconds = sums.block_length * (4 + points.shape[1] / 5)
+    map_blocks(partial(transfer, points, labels, sums), len(sums.gaps), nanoseconds)
+
+
+@jit(compact=True)
+def fill_means(sums: Sums, centres: Floats, reach: float, means: Floats) -> tuple[bool, bool]:
+    """An empty cluster keeps its centre. Return whether any sum is inaccurate, and any is empty.
+
+    `reach` is the extent of the data: an anchor much farther off than that costs accuracy.
+    """
+    (n_blocks, k, padded), depth, is_stale, has_empty = (
+        sums.gaps.shape,
+        means.shape[1],
+        False,
+        False,
+    )
+    for cluster in range(k):
+        mass = departed = 0.0
+        for own in range(cluster, n_blocks * k, k):
+            mass, departed = (
+                mass + fetch(sums.masses, 2 * own),
+                departed + fetch(sums.masses, 2 * own + 1),
+            )
+        is_stale |= departed > MOST_TURNOVER * mass
+        has_empty |= mass <= 0
+        for at in range(0, depth, lanes(means)):
+            mean, total = load(centres, cluster * depth + at, depth - at), splat(means, 0)
+            if mass > 0:
+                for own in range(cluster, n_blocks * k, k):
+                    total += load(sums.gaps, own * padded + at)
+                is_stale |= bitmask(abs(total) > MOST_TURNOVER * reach * mass) != 0
+                mean = load(sums.anchors, cluster * padded + at) + total / mass
+            store(means, cluster * depth + at, mean, depth - at)
+    return is_stale, has_empty
+
+
+@jit(compact=True)
 def _fill_errors(
     points: Floats, centres: Floats, labels: Indices, errors: Floats, start: int, stop: int
 ) -> None:
@@ -123,3 +167,36 @@ def squared_errors(points: Floats, centres: Floats, labels: Indices) -> Floats:
         partial(_fill_errors, points, centres, labels, errors), len(points), 2 + points.shape[1] / 6
     )
     return errors
+
+
+@jit(compact=True)
+def _add_moments(
+    points: Floats, weights: Floats, origin: Floats, start: int, stop: int, gaps: Floats
+) -> float:
+    """Add up the weighted gaps from `origin`, and return their weighted squares."""
+    depth, squares = points.shape[1], splat(gaps, 0)
+    # A few rows at a time, so that the sums stay in registers.
+    for first in range(start, stop, 16):
+        for at in range(0, depth, lanes(gaps)):
+            base, total, more = load(origin, at, depth - at), load(gaps, at), splat(gaps, 0)
+            for row in range(first, min(first + 16, stop)):
+                gap = load_as(gaps, points, row * depth + at, depth - at) - base
+                weighted = gap * fetch(weights, row)
+                total, more = total + weighted, fma(weighted, gap, more)
+            store(gaps, at, total)
+            squares += more
+    return float(lane_sum(squares))
+
+
+def mean_variance(X: Floats, weights: Floats) -> float:
+    """The weighted variance of the columns, averaged: the scale of the stopping tolerance."""
+    # The heaviest point is at most sqrt(n) spreads from the mean, so little cancels.
+    depth, origin = X.shape[1], X[weights.argmax()].astype(np.float64)
+
+    def add(start: int, stop: int) -> Floats:
+        moments = np.zeros(depth + 8)
+        moments[-1] = _add_moments(X, weights, origin, start, stop, moments)
+        return moments
+
+    moments = np.sum(map_blocks(add, len(X), 1 + depth / 6), axis=0) / weights.sum()
+    return max(0.0, float(moments[-1] - np.square(moments[:depth]).sum()) / depth)
