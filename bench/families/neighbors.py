@@ -234,7 +234,7 @@ FAMILIES = [
         loss=shortfall,
         slack=1e-12,
         first_calls={
-            "KDTree": "from {library}.neighbors import KDTree\nKDTree(np.eye(5)).query(np.eye(5), 2)"
+            "KDTree": "from {library}.neighbors import KDTree\nKDTree(np.eye(5)).query(np.eye(5))"
         },
     ),
     Family(
