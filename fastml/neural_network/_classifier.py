@@ -83,12 +83,8 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
         X, magnitude = self._read(X, is_new=False)
         if self._is_multilabel():
             return (self._scores(X, magnitude) > 0).astype(np.int64)
-        codes = np.empty(X.shape[0], np.intp)
-
-        def choose(scores: Floats, rows: slice) -> None:
-            codes[rows] = choose_classes(scores, len(self.classes_))
-
-        self._scores(X, magnitude, choose)
+        codes, n_classes = np.empty(X.shape[0], np.intp), len(self.classes_)
+        self._scores(X, magnitude, lambda part, rows: choose_classes(part, n_classes, codes[rows]))
         return self.classes_.take(codes)
 
     def predict_proba(self, X: Data) -> Floats:

@@ -5,10 +5,22 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastml._core.gate import Array, Data, Floats, as_floats, as_weights, check_finite, locate
+from fastml._core.gate import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    as_floats,
+    as_weights,
+    check_finite,
+    locate,
+)
 from fastml._core.labels import as_labels, as_targets, encode_labels
 from fastml._core.sparse import is_sparse
 from fastml.kernels import mlp, primitives
+
+# NumPy's argmax takes 40 ns a row, so for fewer rows than this ours is not worth compiling.
+FEW_ROWS = 48
 
 LOSSES = {
     "identity": primitives.losses.SQUARED,
@@ -104,7 +116,7 @@ class Classes(NamedTuple):
         return self.class_weights[targets[:, 0].astype(np.intp)]
 
     def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
-        chosen = choose_classes(scores, len(self.classes))
+        chosen = choose_classes(scores, len(self.classes), np.empty(len(scores), np.intp))
         return float(np.average(chosen == targets[:, 0], weights=weights))
 
 
@@ -131,11 +143,15 @@ class Indicators(NamedTuple):
         return float(np.average(((scores > 0) == targets).all(axis=1), weights=weights))
 
 
-def choose_classes(scores: Floats, n_classes: int) -> Array:
-    """The number of each row's likeliest class."""
-    if n_classes > 2:
-        return scores.argmax(axis=1)  # type: ignore[no-any-return]
-    return (scores[:, 0] > 0).astype(np.intp) if n_classes == 2 else np.zeros(len(scores), np.intp)
+def choose_classes(scores: Floats, n_classes: int, out: Indices) -> Indices:
+    """Fill `out` with the number of each row's likeliest class."""
+    if n_classes == 2:
+        np.greater(scores[:, 0], 0, out=out)
+    elif len(scores) < FEW_ROWS:
+        scores.argmax(axis=1, out=out)
+    else:
+        mlp.fill_argmax(scores, out)
+    return out
 
 
 def weigh_classes(

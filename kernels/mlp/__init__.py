@@ -3,7 +3,7 @@
 from .images import mirror_images, shift_images
 from .network import Layout, Network, lay_out
 from .passes import Samples
-from .prediction import activate_all, losses_of, score, to_means
+from .prediction import activate_all, fill_argmax, losses_of, score, to_means
 from .sparse import Inputs, SparseRows
 from .trainer import Trainer
 from .units import ACTIVATIONS
@@ -23,6 +23,7 @@ __all__ = [
     "SparseRows",
     "Trainer",
     "activate_all",
+    "fill_argmax",
     "lay_out",
     "losses_of",
     "mirror_images",

@@ -1,13 +1,28 @@
 """From inputs to the last layer's raw scores, and from scores to predictions and losses."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..primitives.losses import LOGISTIC, SOFTMAX, softmax, weigh_losses
-from ..runtime import Array, Floats, jit, map_blocks
+from ..runtime import Array, Floats, Indices, jit, map_blocks
 from ..runtime.arrays import CACHE_LINE
-from ..simd import copy_transposed, exp, lanes, load, logistic, store
+from ..simd import (
+    bitmask,
+    copy_transposed,
+    exp,
+    iota,
+    lane_max,
+    lanes,
+    load,
+    logistic,
+    lowest_bit,
+    maximum,
+    put,
+    store,
+    where,
+)
 from .network import Network, round_up
 from .passes import CHUNK, Rows, copy_row, forward, inputs_of, outputs_of
 from .sparse import Inputs, SparseRows, count_terms, dense_and_sparse, sum_sparse_row
@@ -111,6 +126,21 @@ def to_means(loss: int, scores: Floats) -> Floats:
     shape = scores.shape[1], 16 if len(scores) <= 16 else CHUNK
     _to_means(loss, scores, np.zeros(shape if loss == SOFTMAX else (0, 0), scores.dtype))
     return scores
+
+
+@jit(compact=True)
+def fill_argmax(scores: Floats, out: Indices) -> None:
+    """The position of each row's largest score: the first, if several tie."""
+    n_columns = scores.shape[1]
+    for row in range(len(scores)):
+        best, position = -math.inf, 0
+        for at in range(0, n_columns, lanes(scores)):
+            part = load(scores, row * n_columns + at, n_columns - at)
+            part = where(iota(scores) < n_columns - at, part, -math.inf)
+            largest = lane_max(part)
+            found = at + lowest_bit(bitmask(part == largest))
+            position, best = found if largest > best else position, maximum(best, largest)
+        put(out, row, position)
 
 
 def losses_of(loss: int, scores: Floats, targets: Floats) -> Floats:

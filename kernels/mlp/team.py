@@ -36,7 +36,7 @@ def finish(board: Indices) -> None:
 @jit(inline=True)
 def wait_for(board: Indices, phase: int, patience: int) -> bool:
     """Whether all earlier phases ended within `patience` pauses."""
-    for _ in range(patience):
+    for _ in range(1 + patience):
         if atomic_fetch(board, 0) >= phase * (len(board) - 1):
             return True
         pause()

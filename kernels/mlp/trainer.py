@@ -25,7 +25,7 @@ LEAST_SHARE, SURE_SHARE = (
     200e3,
 )  # Below the first a thread never pays; above the second, always.
 TRIAL_TIME = 300e3
-PATIENCE = 200e3  # Beyond the time of a whole batch.
+PATIENCE = 300e3  # With the time of a batch, this is what a team's threads may wait between them.
 PAUSE_TIME = 10
 
 TRIALS_APART = 40
@@ -56,7 +56,7 @@ class TeamSizer:
 
     def choose(self, n_batches: int) -> tuple[int, int]:
         """A team size, and how many of the batches to give it."""
-        best = min(self._pace, key=self._pace.__getitem__)
+        best = self._best()
         if len(self._pace) == 1:
             return best, n_batches
         if self._until_trial > 0:
@@ -67,8 +67,14 @@ class TeamSizer:
     def record(self, size: int, n_batches: int, seconds: float) -> None:
         self._until_trial -= n_batches
         if 2 * n_batches >= self._trial_length:  # Fewer would mostly time the waking of threads.
+            was_best = self._best()
             del self._pace[size]
             self._pace[size] = seconds / n_batches
+            if size == self._best() != was_best and math.inf in self._pace.values():
+                self._until_trial = 0  # Fewer threads were better, so try fewer still.
+
+    def _best(self) -> int:
+        return min(self._pace, key=self._pace.__getitem__)
 
 
 class Totals(NamedTuple):
@@ -136,7 +142,7 @@ class Trainer:
 
     def _run(self, samples: Samples, rule: Rule, first: int, count: int, n_threads: int) -> None:
         board, steps = new_board(n_threads), (self.steps_taken, first, count)
-        patience = int((PATIENCE + self._batch_time) / PAUSE_TIME)
+        patience = int((PATIENCE + self._batch_time) / n_threads / PAUSE_TIME)
         dense, sparse = dense_and_sparse(samples.X)
         work, samples = self._work, Samples(dense, *samples[1:])
         map_tasks(

@@ -1,5 +1,6 @@
 """What hidden units do to their sums: activations, their slopes, and dropout."""
 
+import functools
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -131,5 +132,6 @@ class PlainRectifiers(NamedTuple):
 HiddenUnits: TypeAlias = Units | PlainRectifiers
 
 
+@functools.cache
 def hidden_units(activation: int, has_dropout: bool = False) -> HiddenUnits:
     return PlainRectifiers() if activation == RELU and not has_dropout else Units(activation)

@@ -174,6 +174,18 @@ def test_sparse_inputs_give_what_dense_ones_do(sizes):
     assert_allclose(mlp.score(network, X), mlp.score(network, samples.X), atol=1e-13)
 
 
+def test_the_team_follows_the_best_size_as_it_changes():
+    with limit_threads(8):
+        sizer = driver.TeamSizer(batch_time=50e3)
+    for best in 2, 8, 1:
+        batches = dict.fromkeys([1, 2, 4, 8], 0)
+        for _ in range(200):
+            size, count = sizer.choose(600)
+            sizer.record(size, count, count * (1 if size == best else 2))
+            batches[size] += count
+        assert batches[best] > 0.9 * sum(batches.values())
+
+
 def test_denormals_are_back_after_training():
     loss_and_gradient(*problem((2, 3, 2), 4), 4)
     assert np.float64(1e-300) / 1e10 > 0
@@ -201,6 +213,14 @@ def test_prediction(sizes, n_rows, activation, dtype):
     }
     for loss, expected in means.items():
         assert_allclose(mlp.to_means(loss, scores.copy()), expected, **close)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_argmax_takes_the_first_of_ties(dtype):
+    for n_columns in 1, 3, 16, 37:
+        scores = np.random.default_rng(0).integers(-9, 0, (200, n_columns)).astype(dtype)
+        mlp.fill_argmax(scores, found := np.empty(200, np.intp))
+        assert_array_equal(found, scores.argmax(axis=1))
 
 
 def test_losses_stay_exact_where_probabilities_round_off():
