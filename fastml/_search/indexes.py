@@ -1,7 +1,6 @@
 """Exact search over a set of points, by tree or by brute force. The two give the same answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +16,6 @@ ALGORITHMS = ("auto", "kd_tree", "ball_tree", "brute")
 FEW_FEATURES = 5
 N_PROBES = 24
 PILOT_POINTS = 2048
-PAIRS_AT_ONCE = 1 << 21
 
 
 class Index(ABC):
@@ -40,32 +38,22 @@ class Index(ABC):
         self._fill_nearest(queries, found)
         return found
 
-    def count_within(self, queries: Floats, radii: Floats) -> Indices:
-        starts = np.zeros(len(queries) + 1, np.int64)
-        self._fill_within(queries, radii, distances.Neighbourhoods(starts, starts[:0], np.empty(0)))
-        return starts[1:]
-
     def within(
         self, queries: Floats, radii: Floats, *, measure: bool, sort: bool
     ) -> distances.Neighbourhoods:
         """The points within one radius, or each query's own. Distances are float64."""
-        starts = np.zeros(len(queries) + 1, np.int64)
-        n_found = int(np.cumsum(self.count_within(queries, radii), out=starts[1:])[-1])
-        n_measured = n_found if measure or sort else 0
-        require_memory(8 * (n_found + n_measured), f"Listing {n_found:,} pairs within the radius")
-        found = distances.Neighbourhoods(starts, np.empty(n_found, np.int64), np.empty(n_measured))
-        if n_found:
-            self._fill_within(queries, radii, found)
-            if sort:
-                distances.sort_neighbourhoods(found)
+        found = self._find_within(queries, radii, measure or sort)
+        if sort:
+            distances.sort_neighbourhoods(found)
         return found
 
     @abstractmethod
     def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None: ...
 
     @abstractmethod
-    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
-        """Given no room for indices, put the counts in `found.starts[1:]`."""
+    def _find_within(
+        self, queries: Floats, radii: Floats, measure: bool
+    ) -> distances.Neighbourhoods: ...
 
 
 class TreeIndex(Index):
@@ -80,8 +68,24 @@ class TreeIndex(Index):
     def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None:
         kdtree.nearest(self.space.metric, self.tree, queries, found)
 
-    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
-        kdtree.within(self.space.metric, self.tree, queries, radii, found)
+    def count_within(self, queries: Floats, radii: Floats) -> Indices:
+        starts = np.zeros(len(queries) + 1, np.int64)
+        no_room = distances.Neighbourhoods(starts, starts[:0], np.empty(0))
+        kdtree.within(self.space.metric, self.tree, queries, radii, no_room)
+        return starts[1:]
+
+    def _find_within(
+        self, queries: Floats, radii: Floats, measure: bool
+    ) -> distances.Neighbourhoods:
+        starts = np.zeros(len(queries) + 1, np.int64)
+        n_found = int(np.cumsum(self.count_within(queries, radii), out=starts[1:])[-1])
+        require_memory(8 * n_found * (1 + measure), f"Listing {n_found:,} pairs within the radius")
+        found = distances.Neighbourhoods(
+            starts, np.empty(n_found, np.int64), np.empty(n_found * measure)
+        )
+        if n_found:
+            kdtree.within(self.space.metric, self.tree, queries, radii, found)
+        return found
 
     def visits_per_search(self, points: Floats, k: int) -> float:
         """How many leaves and nodes a search takes, judged by searching from a few of `points`."""
@@ -103,24 +107,25 @@ class BruteIndex(Index):
     def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None:
         distances.nearest(self.space.metric, self.points, self.sieve, queries, found)
 
-    def _fill_within(self, queries: Floats, radii: Floats, found: distances.Neighbourhoods) -> None:
-        for rows, matrix in self._matrices(queries):
-            in_reach = matrix <= (radii if len(radii) == 1 else radii[rows, None])
-            if not len(found.indices):
-                found.starts[1:][rows] = np.count_nonzero(in_reach, axis=1)
-                continue
-            pairs, first = np.flatnonzero(in_reach), found.starts[rows.start]
-            found.indices[first : first + len(pairs)] = pairs % self.n_points
-            if len(found.distances):
-                found.distances[first : first + len(pairs)] = matrix.ravel()[pairs]
-
-    def _matrices(self, queries: Floats) -> Iterator[tuple[slice, Floats]]:
-        step = max(32, PAIRS_AT_ONCE // self.n_points)
-        buffer = np.empty((min(step, len(queries)), self.n_points))
-        for first in range(0, len(queries), step):
-            some = runtime.readonly(queries[first : first + step].astype(np.float64))
-            distances.pairwise(self.space.metric, some, self.points, buffer[: len(some)])
-            yield slice(first, first + step), buffer[: len(some)]
+    def _find_within(
+        self, queries: Floats, radii: Floats, measure: bool
+    ) -> distances.Neighbourhoods:
+        """Counting first would double the work, so the output grows in place, batch by batch."""
+        starts, indices, values = (
+            np.zeros(len(queries) + 1, np.int64),
+            np.empty(0, np.int64),
+            np.empty(0),
+        )
+        first = 0
+        for batch in distances.within(self.space.metric, self.points, self.sieve, queries, radii):
+            n_before, rows = len(indices), slice(first + 1, first + len(batch.starts))
+            starts[rows], first = n_before + batch.starts[1:], rows.stop - 1
+            n_more = starts[first] * len(queries) // first - n_before
+            require_memory(16 * n_more, f"Listing about {n_more:,} more pairs within the radius")
+            for whole, part in (indices, batch.indices), (values, batch.distances):
+                whole.resize(n_before + len(part), refcheck=False)
+                whole[n_before:] = part
+        return distances.Neighbourhoods(starts, indices, values)
 
 
 def _tree_if_faster(space: Space, points: Floats, k: int) -> TreeIndex | None:
@@ -148,7 +153,7 @@ def make_index(space: Space, X: Floats, algorithm: str, k: int, n_queries: float
         return BruteIndex(space, points)
     if algorithm != "auto":
         return TreeIndex(space, points)
-    if n_queries < 200 or len(points) < 256:
+    if n_queries < 200 or len(points) < 64:
         return BruteIndex(space, points)
     if points.shape[1] <= FEW_FEATURES:
         return TreeIndex(space, points)

@@ -28,6 +28,11 @@ class Space(NamedTuple):
     largest_query: float = math.inf
     """The largest magnitude that cannot overflow a search."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether points are measured as they are given."""
+        return self.embed is _unchanged
+
 
 class Sample(NamedTuple):
     """All the points known when the space is made, and their largest magnitude."""

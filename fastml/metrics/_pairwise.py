@@ -12,7 +12,7 @@ from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_integer
 from fastml._search.indexes import make_index
 from fastml._search.spaces import Sample, make_space
-from fastml.kernels import distances
+from fastml.kernels import distances, kmeans
 
 
 def pairwise_distances(
@@ -145,7 +145,18 @@ def pairwise_distances_argmin_min(
         queries, points = points, queries
     if metric == "euclidean" and options.pop("squared", False):
         metric = "sqeuclidean"
-    index = make_index(make_space(metric, options, sample), points, "auto", 1, len(queries))
+    space = make_space(metric, options, sample)
+    if (
+        type(space.metric) is distances.Euclidean
+        and space.is_plain
+        and len(points) < min(256, len(queries))
+    ):
+        # Against few points, the k-means assignment keeps every lane busy with queries instead.
+        centres = as_floats(points, "Y", dtype=np.float64)
+        labels = kmeans.nearest_centres(queries, centres)
+        errors = kmeans.squared_errors(queries, centres, labels)
+        return labels.astype(np.int64), np.sqrt(errors, out=errors).astype(sample.dtype, copy=False)
+    index = make_index(space, points, "auto", 1, len(queries))
     found = index.nearest(index.embed(queries, sample.magnitude), 1, sample.dtype)
     return found.indices.ravel(), found.distances.ravel()
 

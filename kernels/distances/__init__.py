@@ -1,6 +1,7 @@
 """Metrics, distance matrices and brute-force search."""
 
-from .brute import filter_pays, nearest
+from .brute_nearest import filter_pays, nearest
+from .brute_radius import within
 from .directions import Directions, has_blank_rows, unit_rows
 from .metrics import (
     Arc,
@@ -74,5 +75,6 @@ __all__ = [
     "round_rows",
     "sort_neighbourhoods",
     "unit_rows",
+    "within",
     "write_sorted",
 ]

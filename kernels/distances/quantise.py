@@ -66,7 +66,13 @@ class Filter(NamedTuple):
     panels: Indices
     half_norms: Indices
     error: float
-    """The most that rounding can have changed a distance."""
+    """The most that rounding moved a point."""
+
+    def highest_scores(self, queries: Rounded, error: float, totals: Floats) -> Floats:
+        """For each query, a score that no point within its squared distance `totals` exceeds."""
+        reach = np.minimum(np.sqrt(totals) * (1 + 1e-9), 3 * self.ball.radius)
+        apart = reach * (RADIUS / self.ball.radius) + (error + self.error)
+        return np.ceil((apart * apart - queries.squared_norms) / 2)
 
 
 @jit(inline=True)

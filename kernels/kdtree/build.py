@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..primitives import SELECT_PADDING, first_bits, select
-from ..runtime import Array, Floats, Indices, aligned_empty, jit, map_blocks
+from ..runtime import REGISTER_BITS, Array, Floats, Indices, aligned_empty, jit, map_blocks
 from ..simd import (
     bitmask,
     compress,
@@ -42,6 +42,7 @@ SUBTREE_COORDINATES = 1 << 15
 class Scratch(NamedTuple):
     values: Floats
     rows: Indices
+    """The same memory, for when the original rows are partitioned."""
     sides: Array
     """For each register of points, a bitmask of those that go to the lower side."""
 
@@ -190,11 +191,12 @@ def _unsplit_tree(points: Floats) -> Tree:
 
 def _split_level(tree: Tree, scales: Floats, longest: int, shortest: int) -> None:
     def split(start: int, stop: int) -> None:
-        room = min(longest * LEAF, tree.n_points) + SELECT_PADDING
+        room = min(longest * LEAF, tree.n_points - start * longest * LEAF) + SELECT_PADDING
+        values = np.empty((2, room), tree.columns.dtype)
         scratch = Scratch(
-            np.empty((2, room), tree.columns.dtype),
-            np.empty(room, np.int32),
-            np.empty(room // 2, np.uint16),
+            values,
+            values.view(np.int32),
+            np.empty(room * 8 * values.itemsize // REGISTER_BITS, np.uint16),
         )
         _split_spans(tree, scales, start * longest, stop * longest, longest, shortest, scratch)
 

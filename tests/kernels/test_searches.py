@@ -1,11 +1,13 @@
 """Distance matrices, the tree and brute force against SciPy in float64, on awkward sizes."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.kernels import distances, kdtree, neighbors
-from fastml.kernels.distances import brute
+from fastml.kernels.distances import brute_nearest, brute_radius
 from fastml.kernels.runtime import readonly
 from tests.reference import CLOUDS, cloud, true_distances, true_neighbours
 
@@ -92,8 +94,8 @@ def test_tree_finds_all_within_each_radius(kind):
 
 @pytest.mark.parametrize("kind", CLOUDS)
 def test_brute_force_finds_the_nearest_with_and_without_the_filter(kind, monkeypatch):
-    monkeypatch.setattr(brute, "SLAB_BYTES", 20_000)
-    monkeypatch.setattr(brute, "BATCH_BYTES", 1)
+    monkeypatch.setattr(sys.modules["fastml.kernels.distances.scan"], "SLAB_BYTES", 20_000)
+    monkeypatch.setattr(brute_nearest, "BATCH_BYTES", 1)
     for n, depth, k in (1, 1, 1), (65, 3, 65), (7601, 4, 1), (2500, 17, 10), (3000, 33, 100):
         X, queries = points(kind, n, depth), points(kind, 101, depth, seed=1)
         for sieve in None, distances.make_filter(X, ones(depth)):
@@ -102,10 +104,26 @@ def test_brute_force_finds_the_nearest_with_and_without_the_filter(kind, monkeyp
             assert_true_neighbours(found, X, queries)
 
 
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_brute_force_finds_all_within_each_radius(kind, monkeypatch):
+    monkeypatch.setattr(brute_radius, "BATCH_BYTES", 1)
+    for n, depth in (1, 1), (65, 3), (700, 9):
+        X, queries = points(kind, n, depth), points(kind, 70, depth, seed=1)
+        radii, matrix = readonly(np.r_[np.arange(69) % 5, np.inf]), true_distances(queries, X)
+        in_reach = matrix <= radii[:, None]
+        for sieve in None, distances.make_filter(X, ones(depth)):
+            starts, indices, values = zip(
+                *distances.within(EUCLIDEAN, X, sieve, queries, radii), strict=True
+            )
+            assert_array_equal(np.concatenate(list(map(np.diff, starts))), in_reach.sum(axis=1))
+            assert_array_equal(np.concatenate(indices), np.nonzero(in_reach)[1])
+            assert_allclose(np.concatenate(values), matrix[in_reach], rtol=1e-14)
+
+
 def test_the_filter_proves_most_answers_despite_outliers(monkeypatch):
     X, queries = points("outliers", 3000, 64), points("normal", 200, 64, seed=1)
     unproved = []
-    monkeypatch.setattr(brute, "_search_plainly", lambda *args: unproved.extend(args[2]))
+    monkeypatch.setattr(brute_nearest, "_search_plainly", lambda *args: unproved.extend(args[2]))
     found = distances.empty_neighbours(len(queries), 5, np.float32)
     distances.nearest(EUCLIDEAN, X, distances.make_filter(X, ones(64)), queries, found)
     assert len(unproved) < 5

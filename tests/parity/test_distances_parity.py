@@ -62,8 +62,9 @@ def test_rows_of_zeros_under_cosine_are_as_in_scikit_learn():
 
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("options", [{}, {"squared": True}])
-def test_argmin_min(axis, options):
-    X, Y = cloud("normal", 900, 3), cloud("normal", 300, 3)
+@pytest.mark.parametrize("n", [9, 300])
+def test_argmin_min(axis, options, n):
+    X, Y = cloud("lattice", 900, 3), cloud("lattice", n, 3)
     indices, distances = pairwise_distances_argmin_min(X, Y, axis=axis, metric_kwargs=options)
     matrix = distance.cdist(X, Y) ** (2 if options else 1)
     assert_array_equal(indices, matrix.argmin(axis=axis))
