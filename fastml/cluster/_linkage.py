@@ -6,7 +6,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastml._core.gate import Data, Floats, as_floats, as_measured_matrix, check_finite, locate
+from fastml._core.gate import (
+    Data,
+    Floats,
+    Indices,
+    as_floats,
+    as_measured_matrix,
+    check_finite,
+    locate,
+)
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.progress import progress, warn
@@ -102,6 +110,13 @@ def link(values: Floats, magnitude: float, name: str, metric: str, verbose: obje
     if method.is_geometric:
         merges = merges._replace(heights=np.sqrt(np.maximum(merges.heights, 0)) / scale)
     return hierarchy.linkage_matrix(merges, sort=method.is_reducible)
+
+
+def shortest_links(X: Floats) -> Indices:
+    """The pairs of rows in the Euclidean minimum spanning tree, shortest first."""
+    embedded = _embed(*as_measured_matrix(X, dtype=np.float64), "euclidean")
+    pairs, lengths = _merge_by_metric(hierarchy.Method.SINGLE, *embedded, lambda _: None)
+    return pairs[lengths.argsort(kind="stable")]
 
 
 def _looks_like_distances(values: Floats) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kernels import bellman as bellman
     from kernels import distances as distances
+    from kernels import graph as graph
     from kernels import hierarchy as hierarchy
     from kernels import kdtree as kdtree
     from kernels import kmeans as kmeans

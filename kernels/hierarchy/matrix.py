@@ -26,6 +26,7 @@ from ..simd import (
     load_as,
     maximum,
     minimum,
+    prefetch,
     put,
     registers,
     store,
@@ -35,6 +36,8 @@ from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logge
 from .search import UNBOUNDED, UNKNOWN, Partner, cheaper
 
 MIRRORED_AT_ONCE = 64
+# With one step to catch up on in so many columns, it is quicker to fetch the whole row in order.
+STREAM_BEYOND = 64
 
 
 @jit(inline=True)
@@ -42,10 +45,8 @@ def _to_union(
     method: int, to_a: Any, to_b: Any, between: float, a: float, b: float, own: Any
 ) -> Any:
     """From a cluster of size `own` to the union of two of sizes a and b. Scalars or vectors."""
-    if method == Method.SINGLE:
-        return minimum(to_a, to_b)
-    if method == Method.COMPLETE:
-        return maximum(to_a, to_b)
+    if method <= Method.COMPLETE:
+        return where(method == Method.SINGLE, minimum(to_a, to_b), maximum(to_a, to_b))
     if method == Method.WARD:
         return ((a + own) * to_a + (b + own) * to_b - own * between) / (a + b + own)
     ignores_sizes = (method == Method.WEIGHTED) | (method == Method.MEDIAN)
@@ -78,6 +79,9 @@ class LazyRows(NamedTuple):
 @jit(compact=True)
 def _catch_up(rows: LazyRows, slot: int, size: float, log: Log, n_steps: int) -> None:
     cells, row = rows.cells, fetch(rows.starts, slot)
+    if n_steps - fetch(rows.n_seen, slot) > len(rows.starts) // STREAM_BEYOND:
+        for at in range(row, row + len(rows.starts), 8):
+            prefetch(cells, at)
     for step in range(fetch(rows.n_seen, slot), n_steps):
         kept, gone, a, b = logged(log, step)
         to_a, to_b = fetch(cells, row + kept), fetch(cells, row + gone)
