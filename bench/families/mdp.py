@@ -161,6 +161,18 @@ def certified_error(values, pairs, gamma):
     return max(1, np.abs(best - (values - level) - (1 - gamma) * level).max() / (1 - gamma) / TOL)
 
 
+def error_once_solved(model, pairs, gamma):
+    from fastml import mdp
+
+    is_ours = isinstance(model, mdp.MDP)
+    values = (
+        mdp.solve(model, tol=TOL).values
+        if is_ours
+        else model.solve("mpi", epsilon=2 * TOL, max_iter=NO_CAP).v
+    )
+    return certified_error(values, pairs, gamma)
+
+
 def environment(task, n_episodes):
     gymnasium = pytest.importorskip("gymnasium")
     name = max(name for name in gymnasium.registry if name.startswith(f"{task}-v"))
@@ -270,7 +282,8 @@ FAMILIES = [
         title="Building decision processes",
         target=1,
         method="`MDP.from_pairs`, which copies and checks every transition, against `DiscreteDP`, "
-        "which keeps the caller's matrix without reading it.",
+        "which keeps the caller's matrix without reading it. Quality is the error of each "
+        "library's solution to its own model.",
         contenders={OURS: build_ours, "quantecon": build_quantecon},
         cases={
             "random, 100 states x 5 actions": lambda: random(100, 5, 5, 0.9),
@@ -278,7 +291,7 @@ FAMILIES = [
             "growth, 500 levels": lambda: growth(500, 0.95),
             "dense, 301 x 9": lambda: dense(301, 9, 0.95),
         },
-        loss=lambda model, pairs, gamma: 0,
+        loss=error_once_solved,
         slack=0,
     ),
     Family(

@@ -35,7 +35,7 @@ from ..simd import (
     zeros,
 )
 from .layout import FANOUT, FANOUT_BITS, FIRST_CHILD, LEAF, Tree, child_totals, leaf_totals
-from .ordering import HOME, ROW, map_queries, search_nanoseconds
+from .ordering import HOME, ROW, map_queries
 
 # Finite, so that a visited or absent box, at infinity, is never in reach.
 UNBOUNDED = float(np.finfo(np.float64).max)
@@ -185,4 +185,9 @@ def nearest(metric: Metric, tree: Tree, queries: Floats, found: Neighbours) -> i
     if len(queries) == 1:
         return search(LONE_VISIT)
 
-    return sum(map_queries(search, tree, queries, search_nanoseconds(tree, k)))
+    # How well the tree prunes varies a thousandfold, so a few searches size the blocks.
+    probed = range(0, len(queries), max(256, len(queries) // 16))
+    probes = np.array([(row, NO_HOME) for row in probed], np.int64).reshape(-1, 2)
+    n_visits = search(probes) / max(1, len(probes))
+    nanoseconds = 15 * (k - 1) + n_visits * (8 + 1.3 * len(tree.columns))
+    return sum(map_queries(search, tree, queries, nanoseconds))

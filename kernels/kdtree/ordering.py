@@ -74,10 +74,3 @@ def map_queries(
     return [
         result for first in range(0, len(queries), QUERIES_A_BATCH) for result in run_batch(first)
     ]
-
-
-def search_nanoseconds(tree: Tree, n_found: float) -> float:
-    """A guess at one search: the leaves in reach double with every two features."""
-    depth = len(tree.columns)
-    n_leaves = min(len(tree.split_values), (1 + n_found / 16) * 2 ** (min(depth, 60) / 2))
-    return float(22 * (n_found - 1) + n_leaves * (10 + 2 * depth))

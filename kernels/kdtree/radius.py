@@ -33,7 +33,7 @@ from .layout import (
     child_totals,
     leaf_totals,
 )
-from .ordering import ROW, map_queries, search_nanoseconds
+from .ordering import ROW, map_queries
 
 
 class Path(NamedTuple):
@@ -156,6 +156,8 @@ def within(
         path = Path(*np.zeros((3, tree.height), np.int64))
         _search_all(metric, tree, queries, reaches, visits, found, path, np.empty(LEAF))
 
-    # Before the count nothing is known, and a guess too low would make blocks long.
-    n_found = len(found.indices) / len(queries) or tree.n_points**0.5
-    map_queries(search, tree, queries, search_nanoseconds(tree, 1) + 2 * n_found)
+    # The leaves that the rim of a ball crosses double with every two features. Before the count
+    # nothing is known of the neighbours, and a guess too low would make blocks long.
+    depth, n_found = len(tree.columns), len(found.indices) / len(queries) or tree.n_points**0.5
+    n_leaves = min(len(tree.split_values), 2 ** (min(depth, 60) / 2))
+    map_queries(search, tree, queries, n_leaves * (10 + 2 * depth) + 2 * n_found)
