@@ -9,7 +9,7 @@ from ..simd import from_bits, lane, lane_max, lanes, load_as, maximum, registers
 
 # Magnitudes whose squares can be summed over any real data set, and whose gaps square to more
 # than zero, by item size.
-SAFE_RANGES = {4: (2.0**-20, 2.0**50), 8: (2.0**-400, 2.0**480)}
+SAFE_RANGES = {4: (2.0**-20, 2.0**50), 8: (2.0**-400, 2.0**400)}
 ELEMENTS_INLINE = 1 << 20
 
 
