@@ -22,7 +22,8 @@ def _record(benchmark):
     yield
     if benchmark.stats:
         info = benchmark.extra_info
-        timings[info["family"]][info["case"]][info["contender"]] = benchmark.stats.stats.median
+        figure = info.get("figure", benchmark.stats.stats.median)
+        timings[info["family"]][info["case"]][info["contender"]] = figure
 
 
 def pytest_deselected(items):
@@ -47,6 +48,8 @@ def pytest_terminal_summary(terminalreporter, exitstatus):
     }
     if "startup" in timings:
         sections["startup"] = report.startup_section(timings["startup"])
+    if "memory" in timings:
+        sections["memory"] = report.memory_section(timings["memory"])
     for section in sections.values():
         terminalreporter.write(f"\n{section}\n")
     # A family's figures come from one whole, correct run, so a part of one is only printed.

@@ -90,6 +90,12 @@ def startup_section(timings: Timings) -> str:
     return "\n\n".join(["## Start-up", method, table(header, rows), hardware(["scikit-learn"])])
 
 
+def memory_section(figures: Timings) -> str:
+    rows = [[case, f"{used[OURS] / 1e6:,.0f} MB"] for case, used in figures.items()]
+    method = "Bytes allocated beyond the input and the output, as `tracemalloc` counts them."
+    return "\n\n".join(["## Memory", method, table(["Case", "Memory"], rows), hardware([])])
+
+
 def update(sections: list[str]) -> None:
     """Replace these sections of the page, and keep the others."""
     kept = re.split(r"\n(?=## )", PAGE.read_text("utf-8"))[1:] if PAGE.exists() else []

@@ -118,7 +118,7 @@ def within(
     There is one radius, or one for each query.
     """
     reaches = np.broadcast_to(largest_totals(metric, radii), len(queries))
-    batch = max(48, BATCH_BYTES // (4 * len(points) + 8 * points.shape[1]))
+    batch = max(12, BATCH_BYTES // (4 * len(points) + 8 * points.shape[1]))
     for first in range(0, len(queries), batch):
         rows = slice(first, first + batch)
         yield _search_batch(metric, points, sieve, queries[rows], reaches[rows].copy())

@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import Floats, Indices, map_blocks
+from ..distances import SquaredEuclidean, pairwise
+from ..runtime import Floats, Indices, map_blocks, readonly
 from .assign import Assigner
 from .centres import Points, prepare_points
 from .means import clear_sums, empty_sums, fill_means, squared_errors, transfer, transfer_all
+
+# For fewer rows than this, setting up an `Assigner` takes longer than a matrix of distances.
+FEW_ROWS = 24
 
 
 class Clustering(NamedTuple):
@@ -114,8 +118,16 @@ def best_of(runs: Iterable[Clustering]) -> Clustering:
 
 
 def nearest_centres(X: Floats, centres: Floats) -> Indices:
-    """Each row's label. Ties go to the lowest."""
+    """Each row's label, for float64 centres. Ties go to the lowest."""
     (n, depth), k = X.shape, len(centres)
+    if n < FEW_ROWS:
+        pairwise(
+            SquaredEuclidean(),
+            readonly(X.astype(np.float64)),
+            readonly(centres),
+            totals := np.empty((n, k)),
+        )
+        return np.asarray(totals.argmin(axis=1), np.int32)
     step, filtered = max(4096, (1 << 25) // depth), n >= 500 and k * (depth + 4) > 600 + 30 * depth
     batches = (
         prepare_points(X[first : first + step], filtered=filtered) for first in range(0, n, step)

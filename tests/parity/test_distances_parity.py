@@ -28,6 +28,7 @@ def test_matrices(metric, options, dtype, rtol):
 @every_metric
 def test_searches(metric, options):
     X = points_for(metric, 700)[np.random.default_rng(0).integers(700, size=900)]
+    X[::2, 1] = 0.5  # Half the points lie in a plane.
     far_off = points_for(metric, 10, seed=2) * (1 if metric == "haversine" else 1e3)
     queries = np.r_[X[:30], points_for(metric, 30, seed=1), far_off]
     matrix = true_distances(queries, X, metric, **options)
