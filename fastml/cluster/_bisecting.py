@@ -235,7 +235,7 @@ class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _lloyd(self, data: Weighted, inertia: float) -> kmeans.Lloyd:
         variance = inertia / float(data.weights.sum()) / data.X.shape[1]
         return kmeans.Lloyd(
-            points=kmeans.prepare_points(data.X, filtered=False),
+            points=kmeans.prepare_points(data.X, filtered=data.X.shape[1] >= 32),
             weights=data.weights,
             max_iter=self.max_iter,
             tolerance=self.tol * variance,

@@ -139,7 +139,8 @@ class CentreStages:
 
     def round_pays(self, n_pairs: int, n_clusters: int) -> bool:
         """It must cover a new tree, and the searches of all who chose one popular partner."""
-        return n_pairs > max(n_clusters / (16 if self._tree_prunes else 256), self._n_searched / 40)
+        least = n_clusters / 16 + 100 if self._tree_prunes else n_clusters / 256
+        return n_pairs > max(least, self._n_searched / 40)
 
     def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
         tagged = self._tagged
@@ -147,9 +148,12 @@ class CentreStages:
             int(self._method), tagged, empty_stack(tagged.tree)
         ), self._nanoseconds()
 
-    def close_up(self, clusters: Clusters, log: Log, *, was_round: bool) -> Clusters:
-        if was_round:
-            _move_centres(int(self._method), self._centres, log, 0, len(log.costs))
+    def follow_round(self, clusters: Clusters, log: Log, first: int, stop: int) -> bool:
+        """After so many moves, a new tree is quicker than refitting the old."""
+        _move_centres(int(self._method), self._centres, log, first, stop)
+        return False
+
+    def close_up(self, clusters: Clusters, log: Log) -> Clusters:
         alive = np.flatnonzero(clusters.sizes > 0)
         n, centres = len(alive), self._centres.take(alive, axis=0)
         tree = build(readonly(centres), readonly(np.ones(centres.shape[1])))

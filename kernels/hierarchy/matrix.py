@@ -36,6 +36,7 @@ from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logge
 from .search import UNBOUNDED, UNKNOWN, Partner, cheaper
 
 MIRRORED_AT_ONCE = 64
+FEW_CELLS = 50_000
 # With one step to catch up on in so many columns, it is quicker to fetch the whole row in order.
 STREAM_BEYOND = 64
 
@@ -70,10 +71,7 @@ class LazyRows(NamedTuple):
         return _cheapest(self.cells, fetch(self.starts, slot), len(self.starts), slot)
 
     def merge(self, log: Log, step: int) -> None:
-        kept, gone, kept_size, gone_size = logged(log, step)
-        _catch_up(self, kept, kept_size, log, step)
-        _catch_up(self, gone, gone_size, log, step)
-        _combine(self, log, step)
+        _unite_rows(self, log, step, step)
 
 
 @jit(compact=True)
@@ -96,9 +94,11 @@ def _catch_up(rows: LazyRows, slot: int, size: float, log: Log, n_steps: int) ->
 
 
 @jit(compact=True)
-def _combine(rows: LazyRows, log: Log, step: int) -> None:
-    """Make the row of a step's union, from two rows that have seen the same steps."""
+def _unite_rows(rows: LazyRows, log: Log, step: int, n_seen: int) -> None:
+    """Make the row of a step's union as it stood after `n_seen` steps, as `rows.sizes` must."""
     (kept, gone, a, b), cells, n = logged(log, step), rows.cells, len(rows.starts)
+    _catch_up(rows, kept, a, log, n_seen)
+    _catch_up(rows, gone, b, log, n_seen)
     row, other, between = fetch(rows.starts, kept), fetch(rows.starts, gone), fetch(log.costs, step)
     like = registers(cells, 2)
     for at in range(0, n, lanes(like)):
@@ -134,20 +134,26 @@ def _drop_vacant(cells: Floats, row: int, n: int) -> None:
 
 
 @jit(compact=True)
+def _renew(rows: LazyRows, clusters: Clusters, log: Log, first: int, stale: Indices) -> None:
+    """After a round from step `first` on, make the rows of its unions and find new partners."""
+    for slot in stale:
+        step = fetch(log.changed, slot) - 1
+        if step >= first:
+            _unite_rows(rows, log, step, first)
+        _catch_up(rows, slot, fetch(clusters.sizes, slot), log, len(log.costs))
+        found = _cheapest(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
+        put(clusters.partners, slot, found.slot)
+        put(clusters.costs, slot, found.cost)
+        put(log.searched, slot, len(log.costs))
+
+
+@jit(compact=True)
 def _close_up(
-    rows: LazyRows,
-    log: Log,
-    was_round: bool,
-    alive: Indices,
-    survivors: Clusters,
-    start: int,
-    stop: int,
+    rows: LazyRows, log: Log, alive: Indices, survivors: Clusters, start: int, stop: int
 ) -> None:
     for place in range(start, stop):
         slot = fetch(alive, place)
         row = fetch(rows.starts, slot)
-        if was_round and fetch(log.changed, slot):
-            _combine(rows, log, fetch(log.changed, slot) - 1)
         _catch_up(rows, slot, fetch(survivors.sizes, place), log, len(log.costs))
         if len(log.costs):
             _drop_vacant(rows.cells, row, len(rows.starts))
@@ -163,19 +169,30 @@ class MatrixStages:
         self._rows = LazyRows(
             int(method), cells, np.arange(n) * n, np.ones(n), np.zeros(n, np.int64)
         )
+        self._n_searched = 0
 
     def round_pays(self, n_pairs: int, n_clusters: int) -> bool:
-        """A round passes over every row, and a greedy merge over about a dozen."""
-        return n_pairs > n_clusters / 16
+        """It must be worth sharing out, and cover all who chose one popular partner."""
+        return n_pairs * n_clusters > FEW_CELLS and n_pairs > self._n_searched / 8
+
+    def follow_round(self, clusters: Clusters, log: Log, first: int, stop: int) -> bool:
+        rows, log, stale = self._rows, log.up_to(stop), np.flatnonzero(log.is_stale(clusters))
+        map_blocks(
+            lambda a, b: _renew(rows, clusters, log, first, stale[a:b]),
+            len(stale),
+            len(rows.starts) / 2,
+        )
+        rows.sizes[:], self._n_searched = clusters.sizes, len(stale)
+        return True
 
     def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
         return self._rows._replace(sizes=clusters.sizes), len(clusters.sizes)
 
-    def close_up(self, clusters: Clusters, log: Log, *, was_round: bool) -> Clusters:
+    def close_up(self, clusters: Clusters, log: Log) -> Clusters:
         rows, alive = self._rows, np.flatnonzero(clusters.sizes > 0)
-        survivors = clusters.select(alive)
-        task = partial(_close_up, rows, log, was_round, alive, survivors)
-        map_blocks(task, len(alive), len(rows.starts) / 3)
+        survivors, self._n_searched = clusters.select(alive), 0
+        nanoseconds = len(rows.starts) / 8 + len(log.costs)
+        map_blocks(partial(_close_up, rows, log, alive, survivors), len(alive), nanoseconds)
         self._rows = rows._replace(
             starts=rows.starts.take(alive),
             sizes=survivors.sizes.copy(),

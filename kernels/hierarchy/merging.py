@@ -9,7 +9,8 @@ pair. Those cases merge **greedily**: each cluster's cost is that of its last se
 cheapest either merges or, if its partner has changed, searches again. Of the true cheapest pair,
 whichever searched last saw the other, so no cheaper pair is ever missed.
 
-A stage is one round, or a greedy run that halves the clusters. After each, the survivors close up.
+A stage is some rounds and then perhaps a greedy run, and at most about halves the clusters. After
+each, the survivors close up.
 """
 
 import math
@@ -19,7 +20,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..runtime import Floats, Indices, jit
+from ..runtime import Array, Floats, Indices, jit
 from ..simd import fetch, put
 from .search import UNKNOWN, Partner
 
@@ -93,6 +94,22 @@ class Log(NamedTuple):
     searched: Indices
     """By slot: how many steps were done when it last searched."""
 
+    def up_to(self, n_steps: int) -> "Log":
+        return Log(
+            self.slots[:n_steps],
+            self.sizes[:n_steps],
+            self.costs[:n_steps],
+            self.peaks[:n_steps],
+            self.changed,
+            self.searched,
+        )
+
+    def is_stale(self, clusters: Clusters) -> Array:
+        """By slot, whether it survives and its partner has changed."""
+        return np.asarray(
+            (self.changed.take(clusters.partners) > self.searched) & (clusters.sizes > 0)
+        )
+
 
 class Geometry(Protocol):
     """A strategy that prices clusters, one step at a time."""
@@ -107,10 +124,13 @@ class Stages(Protocol):
 
     def round_pays(self, n_pairs: int, n_clusters: int) -> bool: ...
 
+    def follow_round(self, clusters: Clusters, log: Log, first: int, stop: int) -> bool:
+        """Carry out these steps. Either renew every stale partner, or return False to close up."""
+
     def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
         """For a greedy run, with the nanoseconds that a search might take."""
 
-    def close_up(self, clusters: Clusters, log: Log, *, was_round: bool) -> Clusters:
+    def close_up(self, clusters: Clusters, log: Log) -> Clusters:
         """The survivors, each with a partner."""
 
 
@@ -143,24 +163,23 @@ def _record(clusters: Clusters, log: Log, step: int, kept: int) -> None:
 
 
 @jit(compact=True)
-def _pair_up(clusters: Clusters, is_taken: Indices, leaders: Indices) -> int:
+def _pair_up(clusters: Clusters, is_taken: Array, leaders: Indices) -> int:
     """List clusters whose partner has none cheaper, such that no two pairs overlap."""
     count = 0
     for slot in range(len(clusters.rows)):
         partner = fetch(clusters.partners, slot)
-        is_free = fetch(is_taken, slot) + fetch(is_taken, partner) == 0
+        is_free = not (is_taken[slot] | is_taken[partner])
         if is_free & (fetch(clusters.costs, slot) <= fetch(clusters.costs, partner)):
-            put(is_taken, slot, 1)
-            put(is_taken, partner, 1)
+            is_taken[slot] = is_taken[partner] = True
             put(leaders, count, slot)
             count += 1
     return count
 
 
 @jit(compact=True)
-def _record_round(clusters: Clusters, log: Log, leaders: Indices) -> None:
-    for step in range(len(leaders)):
-        _record(clusters, log, step, fetch(leaders, step))
+def _record_round(clusters: Clusters, log: Log, leaders: Indices, first: int) -> None:
+    for i in range(len(leaders)):
+        _record(clusters, log, first + i, fetch(leaders, i))
 
 
 @jit(inline=True)
@@ -213,28 +232,15 @@ def _merge_greedily(
     return step
 
 
-def empty_log(n_steps: int, n_clusters: int) -> Log:
-    slots, sizes = np.empty((n_steps, 2), np.int64), np.empty((n_steps, 2))
-    return Log(slots, sizes, *np.empty((2, n_steps)), *np.zeros((2, n_clusters), np.int64))
+def _empty_log(n_clusters: int) -> Log:
+    slots, sizes = np.empty((n_clusters - 1, 2), np.int64), np.empty((n_clusters - 1, 2))
+    return Log(slots, sizes, *np.empty((2, n_clusters - 1)), *np.zeros((2, n_clusters), np.int64))
 
 
-def _try_round(stages: Stages, clusters: Clusters, report: Callable[[int], None]) -> Log | None:
-    n = len(clusters.rows)
-    leaders = np.empty(n // 2, np.int64)
-    n_pairs = _pair_up(clusters, np.zeros(n, np.int8), leaders)
-    if not stages.round_pays(n_pairs, n):
-        return None
-    _record_round(clusters, log := empty_log(n_pairs, n), leaders[:n_pairs])
-    report(n_pairs)
-    return log
-
-
-def _run_greedily(stages: Stages, clusters: Clusters, report: Callable[[int], None]) -> Log:
-    n, step = len(clusters.rows), 0
-    log, tournament = (
-        empty_log(n - 1 if n <= FEW_CLUSTERS else n // 2, n),
-        _tournament(clusters.costs),
-    )
+def _run_greedily(
+    stages: Stages, clusters: Clusters, log: Log, step: int, report: Callable[[int], None]
+) -> Log:
+    tournament = _tournament(np.where(clusters.sizes > 0, clusters.costs, np.inf))
     geometry, nanoseconds = stages.geometry(clusters)
     n_searches = math.ceil(NANOSECONDS_A_CALL / nanoseconds)
     while step < len(log.costs):
@@ -243,20 +249,36 @@ def _run_greedily(stages: Stages, clusters: Clusters, report: Callable[[int], No
     return log
 
 
+def _run_stage(
+    stages: Stages, clusters: Clusters, method: Method, report: Callable[[int], None]
+) -> Log:
+    n, step = len(clusters.rows), 0
+    log, leaders = _empty_log(n), np.empty(n // 2, np.int64)
+    if n <= FEW_CLUSTERS:
+        return _run_greedily(stages, clusters, log, 0, report)
+    while method.is_reducible:
+        n_pairs = _pair_up(clusters, clusters.sizes == 0, leaders)
+        if not stages.round_pays(n_pairs, n - step):
+            break
+        _record_round(clusters, log, leaders[:n_pairs], step)
+        report(n_pairs)
+        first, step = step, step + n_pairs
+        if not stages.follow_round(clusters, log, first, step) or step >= n // 2:
+            return log.up_to(step)
+    return _run_greedily(stages, clusters, log.up_to(n // 2), step, report)
+
+
 def agglomerate(stages: Stages, method: Method, n: int, report: Callable[[int], None]) -> Merges:
     """Every merge, with its cost as the height. Each comes after those inside it."""
     clusters = Clusters(
         np.arange(n), np.ones(n), np.full(n, -np.inf), np.full(n, UNKNOWN), np.empty(n)
     )
-    log, was_round, pairs, heights = empty_log(0, n), False, [], []
+    log, pairs, heights = _empty_log(n).up_to(0), [], []
     while len(clusters.rows) - len(log.costs) > 1:
-        clusters = stages.close_up(clusters, log, was_round=was_round)
-        may_pair = method.is_reducible and len(clusters.rows) > FEW_CLUSTERS
-        paired = _try_round(stages, clusters, report) if may_pair else None
-        log, was_round = paired or _run_greedily(stages, clusters, report), paired is not None
+        clusters = stages.close_up(clusters, log)
+        log = _run_stage(stages, clusters, method, report)
         pairs.append(clusters.rows.take(log.slots))
         # Rounding must not put a reducible merge below one inside it.
         heights.append(log.peaks if method.is_reducible else log.costs)
-        is_stale = log.changed.take(clusters.partners) > log.searched
-        clusters.partners[is_stale] = UNKNOWN
+        clusters.partners[log.is_stale(clusters)] = UNKNOWN
     return Merges(np.concatenate(pairs), np.concatenate(heights))
