@@ -108,7 +108,8 @@ FAMILIES = [
         title="Label spreading",
         target=5,
         method="`LabelSpreading.fit` with one row in 20 labelled, and the same kernel for both. "
-        "Quality is the share of rows that end in the wrong class.",
+        "Quality is the share of rows that end in the wrong class. The neighbour graphs differ, so "
+        "on a small set either can lead by 0.02, depending on which rows are labelled.",
         contenders={OURS: our_spreading, "scikit-learn": their_spreading},
         cases={
             "moons, 501 x 2": lambda: labelled(*moons(501)),
@@ -118,7 +119,7 @@ FAMILIES = [
             "moons, 200,003 x 2": lambda: labelled(*moons(200_003)),
         },
         loss=lambda labels, X, y, gamma=None: np.mean(labels != y),
-        slack=0.005,
+        slack=0.02,
         first_calls={
             "LabelSpreading": "from {library}.semi_supervised import LabelSpreading\n"
             "LabelSpreading().fit(np.random.default_rng(0).random((500, 3)), np.arange(500) % 3)"

@@ -48,8 +48,8 @@ def lazy_index(X: Floats, rows: Indices, k: int) -> Callable[[], Index]:
     return functools.cache(lambda: index_of(X if len(rows) == len(X) else X[rows], k))
 
 
-def neighbour_graph(X: Floats, k: int) -> RowGraph:
-    """Link each distinct row to its k nearest, itself included.
+def neighbour_graph(X: Floats, k: int, one_way: float) -> RowGraph:
+    """Link each distinct row to its k nearest, itself included. See `graph.from_lists`.
 
     If copies were nodes too, any row with k of them would be cut off from all the rest.
     """
@@ -58,7 +58,7 @@ def neighbour_graph(X: Floats, k: int) -> RowGraph:
     lists = index_of(X, k).nearest(X, k, X.dtype).indices
     is_first = lists[:, 0] == np.arange(n)  # Ties go to the lowest row.
     if is_first.all():
-        return row_by_row(graph.from_lists(lists))
+        return row_by_row(graph.from_lists(lists, one_way))
     rows, nodes = np.flatnonzero(is_first), (np.cumsum(is_first) - 1).take(lists[:, 0])
     k, X = min(k, len(rows)), X.take(rows, axis=0)
     lists = lists[:, :k].take(rows, axis=0)
@@ -66,7 +66,7 @@ def neighbour_graph(X: Floats, k: int) -> RowGraph:
     if len(again):
         queries = runtime.readonly(X.take(again, axis=0))
         lists[again] = index_of(X, k, len(again)).nearest(queries, k, X.dtype).indices
-    return RowGraph(graph.from_lists(lists), nodes, rows)
+    return RowGraph(graph.from_lists(lists, one_way), nodes, rows)
 
 
 def squared_distances(X: Floats, Y: Floats) -> Floats:

@@ -34,6 +34,8 @@ PRECOMPUTED = ("precomputed", "precomputed_nearest_neighbors")
 AFFINITIES = ("auto", "nearest_neighbors", "rbf", *PRECOMPUTED)
 ROTATIONS = {"cluster_qr": by_pivoted_qr, "discretize": by_discretising}
 DEFAULT_TOLERANCE = 1e-5
+# The weight between two rows of which only one lists the other.
+ONE_WAY = 0.5
 # Peak use for each row and eigenvector.
 BYTES_AN_ENTRY = 120
 
@@ -249,14 +251,14 @@ class SpectralClustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     def _build_graph(self, X: Any) -> affinities.RowGraph:
         if self._affinity == "nearest_neighbors":
-            return affinities.neighbour_graph(X, self.n_neighbors)
+            return affinities.neighbour_graph(X, self.n_neighbors, ONE_WAY)
         if self._affinity == "rbf":
             gamma = 1.0 if self.gamma is None else float(self.gamma)
             return affinities.row_by_row(affinities.rbf_graph(X, gamma))
         if self._affinity == "precomputed":
             return affinities.row_by_row(affinities.given_graph(X))
         return affinities.row_by_row(
-            graph.from_lists(affinities.least_in_rows(X, self.n_neighbors))
+            graph.from_lists(affinities.least_in_rows(X, self.n_neighbors), ONE_WAY)
         )
 
     def _group_components(self, components: Indices, count: int) -> Indices:

@@ -22,6 +22,9 @@ from fastml.kernels import graph, runtime
 
 UNLABELLED = -1
 DEFAULT_GAMMA = 20.0
+# The weight between two rows of which only one lists the other. Such links often cross between
+# classes, so they should decide only where no path of mutual neighbours is near.
+ONE_WAY = 2.0**-16
 # Bounds the workspace of an RBF prediction.
 PAIRS_AT_ONCE = 1 << 21
 
@@ -164,7 +167,7 @@ class LabelSpreading(ClassifierMixin, Estimator):  # type: ignore[misc]
             return affinities.row_by_row(affinities.given_graph(_call(self._kernel, X, X)))
         if self._kernel == "rbf":
             return affinities.row_by_row(affinities.rbf_graph(X, self._gamma))
-        return affinities.neighbour_graph(X, self._n_neighbors)
+        return affinities.neighbour_graph(X, self._n_neighbors, ONE_WAY)
 
     def _votes(self, X: Data) -> Floats:
         self._require_fitted()

@@ -84,7 +84,7 @@ def _add_rows(
 def as_dense(graph: SparseGraph) -> DenseGraph:
     weights = np.zeros((graph.n_nodes, graph.n_nodes))
     nodes = np.repeat(np.arange(graph.n_nodes), np.diff(graph.starts))
-    np.add.at(weights, (nodes, graph.neighbours), graph.weights)
+    weights[nodes, graph.neighbours] = graph.weights
     return DenseGraph(weights)
 
 

@@ -1,6 +1,6 @@
 """Sparse undirected graphs, in compressed rows that list each edge from both its ends.
 
-No edge is a loop. One that is listed several times has the sum of their weights.
+No edge is a loop, and none is repeated.
 """
 
 from functools import partial
@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..primitives import find_root, unite
+from ..primitives import find_root, first_bits, unite
 from ..runtime import Floats, Indices, jit, map_blocks
-from ..simd import fetch, fma, load_as, put, store, zeros
+from ..simd import bitmask, fetch, fma, lanes, load, load_as, put, store, zeros
 from .blocks import WIDTH
 
 
@@ -74,13 +74,24 @@ def join_components(components: Indices, links: Indices, n_groups: int) -> Indic
 
 
 @jit(compact=True)
-def _list_both_ways(lists: Indices, starts: Indices, neighbours: Indices) -> None:
+def _find_mutual(lists: Indices, is_mutual: Indices, start: int, stop: int) -> None:
+    k = lists.shape[1]
+    for node in range(start, stop):
+        for at in range(node * k, node * k + k):
+            theirs, matches = fetch(lists, at) * k, 0
+            for i in range(0, k, lanes(lists)):
+                matches |= bitmask(load(lists, theirs + i, k - i) == node) & first_bits(k - i)
+            put(is_mutual, at, matches != 0)
+
+
+@jit(compact=True)
+def _list_both_ways(lists: Indices, is_mutual: Indices, one_way: float, graph: SparseGraph) -> None:
     """Find where each row ends, then fill it backwards, which leaves where it starts."""
-    n, k = lists.shape
+    (n, k), starts = lists.shape, graph.starts
     for node in range(n):
         for at in range(node * k, node * k + k):
             other = fetch(lists, at)
-            put(starts, other, fetch(starts, other) + (other != node))
+            put(starts, other, fetch(starts, other) + 1 - fetch(is_mutual, at))
             put(starts, node, fetch(starts, node) + (other != node))
     for node in range(n):
         put(starts, node + 1, fetch(starts, node + 1) + fetch(starts, node))
@@ -88,22 +99,37 @@ def _list_both_ways(lists: Indices, starts: Indices, neighbours: Indices) -> Non
         for at in range(node * k, node * k + k):
             other = fetch(lists, at)
             if other != node:
-                _prepend(starts, neighbours, node, other)
-                _prepend(starts, neighbours, other, node)
+                _prepend(graph, node, other, 1.0 if fetch(is_mutual, at) else one_way)
+            if not fetch(is_mutual, at):
+                _prepend(graph, other, node, one_way)
 
 
 @jit(inline=True)
-def _prepend(starts: Indices, neighbours: Indices, node: int, other: int) -> None:
-    at = fetch(starts, node) - 1
-    put(starts, node, at)
-    put(neighbours, at, other)
+def _prepend(graph: SparseGraph, node: int, other: int, weight: float) -> None:
+    edge = fetch(graph.starts, node) - 1
+    put(graph.starts, node, edge)
+    put(graph.neighbours, edge, other)
+    put(graph.weights, edge, weight)
 
 
-def from_lists(lists: Indices) -> SparseGraph:
-    """Weight 1/2 for each time that either of two nodes lists the other."""
-    starts, neighbours = np.zeros(len(lists) + 1, np.int64), np.empty(2 * lists.size, np.int32)
-    _list_both_ways(lists, starts, neighbours)
-    return SparseGraph(starts, neighbours[: starts[-1]], np.full(starts[-1], 0.5))
+def _with_room(n_nodes: int, n_edges: int) -> SparseGraph:
+    return SparseGraph(
+        np.zeros(n_nodes + 1, np.int64), np.empty(n_edges, np.int32), np.zeros(n_edges)
+    )
+
+
+def from_lists(lists: Indices, one_way: float) -> SparseGraph:
+    """Weight 1 between nodes that list each other, and `one_way` where only one lists the other."""
+    (n, k), is_mutual = lists.shape, np.empty(lists.size, np.int8)
+    map_blocks(partial(_find_mutual, lists, is_mutual), n, k * (2 + k / 16))
+    graph = _with_room(n, 2 * lists.size)
+    _list_both_ways(lists, is_mutual, one_way, graph)
+    return _trimmed(graph)
+
+
+def _trimmed(graph: SparseGraph) -> SparseGraph:
+    starts, neighbours, weights = graph
+    return SparseGraph(starts, neighbours[: starts[-1]], weights[: starts[-1]])
 
 
 @jit(compact=True)
@@ -162,16 +188,35 @@ def _contract(
 
 def contract(graph: SparseGraph, members: Indices, groups: Indices) -> SparseGraph:
     """The graph between groups, with no loops or repeats. `members` lists the nodes by group."""
-    n, room = int(groups[members[-1]]) + 1, len(graph.neighbours)
-    out = SparseGraph(np.zeros(n + 1, np.int64), np.empty(room, np.int32), np.zeros(room))
-    _contract(graph, members, groups, np.full(n, -1), out)
-    return SparseGraph(out.starts, out.neighbours[: out.starts[-1]], out.weights[: out.starts[-1]])
+    out = _with_room(int(groups[members[-1]]) + 1, len(graph.neighbours))
+    _contract(graph, members, groups, np.full(out.n_nodes, -1), out)
+    return _trimmed(out)
 
 
-def reordered(graph: SparseGraph, order: Indices) -> SparseGraph:
-    places = np.empty(len(order), np.int32)
+@jit(compact=True)
+def _copy_rows(
+    graph: SparseGraph, order: Indices, places: Indices, out: SparseGraph, start: int, stop: int
+) -> None:
+    for place in range(start, stop):
+        first, to = fetch(graph.starts, fetch(order, place)), fetch(out.starts, place)
+        for i in range(fetch(out.starts, place + 1) - to):
+            put(out.neighbours, to + i, fetch(places, fetch(graph.neighbours, first + i)))
+            put(out.weights, to + i, fetch(graph.weights, first + i))
+
+
+def reordered(graph: SparseGraph, order: Indices) -> tuple[SparseGraph, Indices]:
+    """The graph with its nodes in this order, and the new place of each."""
+    out, places = _with_room(len(order), len(graph.neighbours)), np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
-    return contract(graph, order, places)
+    np.cumsum(np.diff(graph.starts).take(order), out=out.starts[1:])
+    map_blocks(
+        partial(_copy_rows, graph, order, places, out), len(order), _nanoseconds_a_row(graph)
+    )
+    return out, places
+
+
+def _nanoseconds_a_row(graph: SparseGraph) -> float:
+    return 4 + len(graph.neighbours) / graph.n_nodes
 
 
 @jit(compact=True)
@@ -223,5 +268,5 @@ def blend(
     graph: SparseGraph, x: Floats, y: Floats, shares: tuple[float, float, float], out: Floats
 ) -> None:
     """Put a Sx + b x + c y in `out`, for shares (a, b, c). `out` may be y, but not x."""
-    nanoseconds = (4 + len(graph.neighbours) / len(x) / 2) * x.shape[1] / WIDTH
+    nanoseconds = _nanoseconds_a_row(graph) * x.shape[1] / WIDTH
     map_blocks(partial(_blend, graph, x, y, shares, out), len(x), nanoseconds)

@@ -191,11 +191,11 @@ def smallest_eigenpairs(
         )
     if isinstance(graph, SparseGraph) and not is_small:
         order = breadth_first(graph, np.empty(0, np.int64))[0]
-        sparse = SparseLaplacian(reordered(graph, order), padded(n_more + SPARE_VECTORS))
+        graph, places = reordered(graph, order)
+        sparse = SparseLaplacian(graph, padded(n_more + SPARE_VECTORS))
         null = null_vectors(sparse.roots, components.take(order))
         found = _embedded(sparse.roots, null, _iterate(sparse, null, n_more, tolerance, report))
-        found.embedding[order] = found.embedding.copy()
-        return found
+        return found._replace(embedding=found.embedding.take(places, axis=0))
     dense = DenseLaplacian(as_dense(graph) if isinstance(graph, SparseGraph) else graph)
     null = null_vectors(dense.roots, components)
     found = (

@@ -124,7 +124,8 @@ def _spread_sparse(graph: SparseGraph, given: Floats, alpha: float, stopping: St
     """Over-relaxation, outwards from the labels so that one sweep reaches every row it can."""
     (n, n_classes), sources = given.shape, np.flatnonzero(np.einsum("ij->i", given))
     order, n_reached = breadth_first(graph, sources)
-    adjacency, width = normalised(reordered(graph, order))[0], padded(n_classes)
+    graph, places = reordered(graph, order)
+    adjacency, width = normalised(graph)[0], padded(n_classes)
     rows = Rows(
         zero_stack(1, n, width)[0], np.full(n, UNREACHED, np.int32), np.zeros((len(sources), width))
     )
@@ -136,8 +137,6 @@ def _spread_sparse(graph: SparseGraph, given: Floats, alpha: float, stopping: St
         return max(_sweep(adjacency, alpha, rows, at, min(at + stride, n_reached)) for at in firsts)
 
     n_iter, error = _converge(sweep, alpha, stopping)
-    places = np.empty_like(order)
-    places[order] = np.arange(n)
     return Spread(_shares(rows.values[:, :n_classes]).take(places, axis=0), n_iter, error)
 
 

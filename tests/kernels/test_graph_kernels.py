@@ -13,7 +13,7 @@ def graphs(n):
     lists = np.linalg.norm(points[:, None] - points, axis=2).argsort()[:, :8].copy()
     weights = np.zeros((n, n))
     np.put_along_axis(weights, lists[:, 1:], 0.5, axis=1)
-    return graph.from_lists(lists), graph.DenseGraph(weights + weights.T)
+    return graph.from_lists(lists, 0.5), graph.DenseGraph(weights + weights.T)
 
 
 @pytest.mark.parametrize("kind", [0, 1])
