@@ -60,11 +60,11 @@ def _search(tagged: TaggedTree, queries: Indices, clusters: Clusters, stack: Sta
 
 
 @jit(compact=True)
-def _move_centres(method: int, centres: Floats, log: Log, start: int, stop: int) -> None:
+def _move_centres(centres: Floats, log: Log, start: int, stop: int) -> None:
     depth = centres.shape[1]
     for step in range(start, stop):
         kept, gone, kept_size, gone_size = logged(log, step)
-        share = 0.5 if method == Method.MEDIAN else gone_size / (kept_size + gone_size)
+        share = gone_size / (kept_size + gone_size)
         for feature in range(depth):
             x, y = fetch(centres, kept * depth + feature), fetch(centres, gone * depth + feature)
             put(centres, kept * depth + feature, x + share * (y - x))
@@ -115,7 +115,7 @@ class MovingCentres(NamedTuple):
 
     def merge(self, log: Log, step: int) -> None:
         tagged, (kept, gone, kept_size, gone_size) = self.tagged, logged(log, step)
-        _move_centres(self.method, tagged.points, log, step, step + 1)
+        _move_centres(tagged.points, log, step, step + 1)
         depth, stride = tagged.tree.columns.shape
         for feature in range(depth):
             put(
@@ -150,7 +150,7 @@ class CentreStages:
 
     def follow_round(self, clusters: Clusters, log: Log, first: int, stop: int) -> bool:
         """After so many moves, a new tree is quicker than refitting the old."""
-        _move_centres(int(self._method), self._centres, log, first, stop)
+        _move_centres(self._centres, log, first, stop)
         return False
 
     def close_up(self, clusters: Clusters, log: Log) -> Clusters:

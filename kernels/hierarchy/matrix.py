@@ -26,7 +26,6 @@ from ..simd import (
     load_as,
     maximum,
     minimum,
-    prefetch,
     put,
     registers,
     store,
@@ -36,6 +35,7 @@ from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logge
 from .search import UNBOUNDED, UNKNOWN, Partner, cheaper
 
 MIRRORED_AT_ONCE = 64
+CELLS_A_LINE = 8
 FEW_CELLS = 50_000
 # With one step to catch up on in so many columns, it is quicker to fetch the whole row in order.
 STREAM_BEYOND = 64
@@ -50,8 +50,7 @@ def _to_union(
         return where(method == Method.SINGLE, minimum(to_a, to_b), maximum(to_a, to_b))
     if method == Method.WARD:
         return ((a + own) * to_a + (b + own) * to_b - own * between) / (a + b + own)
-    ignores_sizes = (method == Method.WEIGHTED) | (method == Method.MEDIAN)
-    share = 0.5 if ignores_sizes else b / (a + b)
+    share = b / (a + b)
     mean = (1 - share) * to_a + share * to_b
     return mean - share * (1 - share) * between if method >= Method.CENTROID else mean
 
@@ -74,12 +73,20 @@ class LazyRows(NamedTuple):
         _unite_rows(self, log, step, step)
 
 
+@jit(inline=True)
+def _read_through(cells: Floats, row: int, n: int) -> float:
+    """Bring a row into cache. A burst of prefetches is mostly dropped, but loads cannot be."""
+    total = 0
+    for at in range(row, row + n, CELLS_A_LINE):
+        total += fetch(cells, at) > 0
+    return total
+
+
 @jit(compact=True)
 def _catch_up(rows: LazyRows, slot: int, size: float, log: Log, n_steps: int) -> None:
     cells, row = rows.cells, fetch(rows.starts, slot)
     if n_steps - fetch(rows.n_seen, slot) > len(rows.starts) // STREAM_BEYOND:
-        for at in range(row, row + len(rows.starts), 8):
-            prefetch(cells, at)
+        put(cells, row + slot, _read_through(cells, row, len(rows.starts)))
     for step in range(fetch(rows.n_seen, slot), n_steps):
         kept, gone, a, b = logged(log, step)
         to_a, to_b = fetch(cells, row + kept), fetch(cells, row + gone)

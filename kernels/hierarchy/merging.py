@@ -61,7 +61,7 @@ class Clusters(NamedTuple):
     rows: Indices
     """A member of each."""
     sizes: Floats
-    """Zero once merged away."""
+    """Zero once merged away. Otherwise always 1, if the method ignores sizes."""
     peaks: Floats
     """The highest cost of any merge inside."""
     partners: Indices
@@ -83,6 +83,7 @@ class Clusters(NamedTuple):
 class Log(NamedTuple):
     """The merges of one stage, by step."""
 
+    counts_sizes: bool
     slots: Indices
     """(steps, 2): the slot that holds the union, and the slot that is given up."""
     sizes: Floats
@@ -95,13 +96,11 @@ class Log(NamedTuple):
     """By slot: how many steps were done when it last searched."""
 
     def up_to(self, n_steps: int) -> "Log":
-        return Log(
-            self.slots[:n_steps],
-            self.sizes[:n_steps],
-            self.costs[:n_steps],
-            self.peaks[:n_steps],
-            self.changed,
-            self.searched,
+        return self._replace(
+            slots=self.slots[:n_steps],
+            sizes=self.sizes[:n_steps],
+            costs=self.costs[:n_steps],
+            peaks=self.peaks[:n_steps],
         )
 
     def is_stale(self, clusters: Clusters) -> Array:
@@ -158,7 +157,8 @@ def _record(clusters: Clusters, log: Log, step: int, kept: int) -> None:
     put(log.costs, step, cost)
     put(log.peaks, step, peak)
     put(clusters.peaks, kept, peak)
-    put(clusters.sizes, kept, fetch(clusters.sizes, kept) + fetch(clusters.sizes, gone))
+    if log.counts_sizes:
+        put(clusters.sizes, kept, fetch(clusters.sizes, kept) + fetch(clusters.sizes, gone))
     put(clusters.sizes, gone, 0)
 
 
@@ -232,9 +232,10 @@ def _merge_greedily(
     return step
 
 
-def _empty_log(n_clusters: int) -> Log:
-    slots, sizes = np.empty((n_clusters - 1, 2), np.int64), np.empty((n_clusters - 1, 2))
-    return Log(slots, sizes, *np.empty((2, n_clusters - 1)), *np.zeros((2, n_clusters), np.int64))
+def _empty_log(method: Method, n: int) -> Log:
+    counts_sizes = method not in (Method.WEIGHTED, Method.MEDIAN)
+    slots, sizes = np.empty((n - 1, 2), np.int64), np.empty((n - 1, 2))
+    return Log(counts_sizes, slots, sizes, *np.empty((2, n - 1)), *np.zeros((2, n), np.int64))
 
 
 def _run_greedily(
@@ -253,7 +254,7 @@ def _run_stage(
     stages: Stages, clusters: Clusters, method: Method, report: Callable[[int], None]
 ) -> Log:
     n, step = len(clusters.rows), 0
-    log, leaders = _empty_log(n), np.empty(n // 2, np.int64)
+    log, leaders = _empty_log(method, n), np.empty(n // 2, np.int64)
     if n <= FEW_CLUSTERS:
         return _run_greedily(stages, clusters, log, 0, report)
     while method.is_reducible:
@@ -273,7 +274,7 @@ def agglomerate(stages: Stages, method: Method, n: int, report: Callable[[int], 
     clusters = Clusters(
         np.arange(n), np.ones(n), np.full(n, -np.inf), np.full(n, UNKNOWN), np.empty(n)
     )
-    log, pairs, heights = _empty_log(n).up_to(0), [], []
+    log, pairs, heights = _empty_log(method, n).up_to(0), [], []
     while len(clusters.rows) - len(log.costs) > 1:
         clusters = stages.close_up(clusters, log)
         log = _run_stage(stages, clusters, method, report)
