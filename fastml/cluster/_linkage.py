@@ -30,7 +30,7 @@ LARGEST_VALUE = 1e250
 # Where a tree is no help, Ward's linkage takes a matrix of up to this many rows: 134 MB.
 SMALL_MATRIX = 4096
 # Beyond a few features, listing this many neighbours at once is cheaper than searching each round.
-LISTED_NEIGHBOURS = 8
+LISTED_NEIGHBOURS = 6
 
 
 def linkage(

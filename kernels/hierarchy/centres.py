@@ -4,7 +4,7 @@ Ward's cost for clusters of sizes m and n is 2mn / (m + n) times the squared dis
 their means: that distance over the sum of the tags 1 / 2m and 1 / 2n. The other two linkages cost
 the squared distance itself, so all their tags are 1 / 2.
 
-Each stage builds a new tree. Within a greedy run centres move in place, and boxes are refitted.
+Each stage builds a new tree. Between single merges centres move in place, and boxes are refitted.
 """
 
 import math

@@ -31,7 +31,7 @@ from ..simd import (
     store,
     where,
 )
-from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logged
+from .merging import Clusters, Geometry, Log, Merges, Method, agglomerate, logged, note_partner
 from .search import UNBOUNDED, UNKNOWN, Partner, cheaper
 
 MIRRORED_AT_ONCE = 64
@@ -149,9 +149,7 @@ def _renew(rows: LazyRows, clusters: Clusters, log: Log, first: int, stale: Indi
             _unite_rows(rows, log, step, first)
         _catch_up(rows, slot, fetch(clusters.sizes, slot), log, len(log.costs))
         found = _cheapest(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
-        put(clusters.partners, slot, found.slot)
-        put(clusters.costs, slot, found.cost)
-        put(log.searched, slot, len(log.costs))
+        note_partner(clusters, log, slot, found, len(log.costs))
 
 
 @jit(compact=True)

@@ -4,18 +4,21 @@ A linkage is *reducible* if merging two clusters that are each other's nearest b
 nearer to any third. All such pairs can then merge at once, in a **round**, and only clusters whose
 partner took part need search again.
 
-Centroid and median linkage are not reducible, and on a chain of growing gaps a round finds one
-pair. Those cases merge **greedily**: each cluster's cost is that of its last search, and the
-cheapest either merges or, if its partner has changed, searches again. Of the true cheapest pair,
-whichever searched last saw the other, so no cheaper pair is ever missed.
+Where rounds find few pairs, as among growing gaps, such pairs are found one at a time by following
+a **chain** of partners to its end. That takes about three searches a merge on any data.
 
-A stage is some rounds and then perhaps a greedy run, and at most about halves the clusters. After
+Centroid and median linkage are not reducible, so they merge **greedily**. Each cluster's cost is
+that of its last search, and the cheapest either merges or, if its partner has changed, searches
+again. Of the true cheapest pair, whichever searched last saw the other, so none is missed.
+
+A stage is some rounds and then a run of single merges, and at most about halves the clusters. After
 each, the survivors close up.
 """
 
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -23,8 +26,9 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit
 from ..simd import fetch, put
 from .search import UNKNOWN, Partner
+from .tournament import enter, new_tournament, winner
 
-# So few clusters merge greedily to the end, sooner than stages can be set up.
+# So few clusters merge singly to the end, sooner than stages can be set up.
 FEW_CLUSTERS = 256
 # Keeps Ctrl-C prompt.
 NANOSECONDS_A_CALL = 2e7
@@ -127,7 +131,7 @@ class Stages(Protocol):
         """Carry out these steps. Either renew every stale partner, or return False to close up."""
 
     def geometry(self, clusters: Clusters) -> tuple[Geometry, float]:
-        """For a greedy run, with the nanoseconds that a search might take."""
+        """For a run of single merges, with the nanoseconds that a search might take."""
 
     def close_up(self, clusters: Clusters, log: Log) -> Clusters:
         """The survivors, each with a partner."""
@@ -183,30 +187,15 @@ def _record_round(clusters: Clusters, log: Log, leaders: Indices, first: int) ->
 
 
 @jit(inline=True)
-def _enter(tournament: Floats, slot: int, cost: float) -> None:
-    """The second half of a tournament holds the costs. Entry i is the least of 2i and 2i + 1."""
-    at = len(tournament) // 2 + slot
-    while at > 0:
-        put(tournament, at, cost)
-        cost, at = min(cost, fetch(tournament, at ^ 1)), at >> 1
+def _is_fresh(clusters: Clusters, log: Log, slot: int) -> bool:
+    return bool(fetch(log.changed, fetch(clusters.partners, slot)) <= fetch(log.searched, slot))
 
 
 @jit(inline=True)
-def _winner(tournament: Floats) -> int:
-    at = 1
-    while at < len(tournament) // 2:
-        at = 2 * at + (fetch(tournament, 2 * at + 1) < fetch(tournament, 2 * at))
-    return at - len(tournament) // 2
-
-
-def _tournament(costs: Floats) -> Floats:
-    width = 1 << (len(costs) - 1).bit_length()
-    tournament = np.full(2 * width, np.inf)
-    tournament[width : width + len(costs)] = costs
-    while width := width // 2:
-        below = tournament[2 * width : 4 * width]
-        np.minimum(below[::2], below[1::2], out=tournament[width : 2 * width])
-    return tournament
+def note_partner(clusters: Clusters, log: Log, slot: int, found: Partner, n_steps: int) -> None:
+    put(clusters.partners, slot, found.slot)
+    put(clusters.costs, slot, found.cost)
+    put(log.searched, slot, n_steps)
 
 
 @jit(compact=True)
@@ -215,20 +204,42 @@ def _merge_greedily(
 ) -> int:
     """Go on from `step` until the log is full or the searches are spent. Return the next step."""
     for _ in range(n_searches):
-        slot = _winner(tournament)
-        partner = fetch(clusters.partners, slot)
-        if fetch(log.changed, partner) <= fetch(log.searched, slot):
+        slot = winner(tournament)
+        if _is_fresh(clusters, log, slot):
             _record(clusters, log, step, slot)
             geometry.merge(log, step)
-            _enter(tournament, partner, math.inf)
+            enter(tournament, fetch(clusters.partners, slot), math.inf)
             step += 1
             if step == len(log.costs):
                 break
-        found = geometry.cheapest(slot, log, step)
-        put(clusters.partners, slot, found.slot)
-        put(clusters.costs, slot, found.cost)
-        put(log.searched, slot, step)
-        _enter(tournament, slot, found.cost)
+        note_partner(clusters, log, slot, geometry.cheapest(slot, log, step), step)
+        enter(tournament, slot, fetch(clusters.costs, slot))
+    return step
+
+
+@jit(compact=True)
+def _merge_along_chain(
+    geometry: Geometry, clusters: Clusters, log: Log, chain: Indices, step: int, n_searches: int
+) -> int:
+    """As `_merge_greedily`. Costs fall along the chain, and it starts at the first live slot."""
+    top = chain[0] = 0
+    while n_searches > 0 and step < len(log.costs):
+        slot = fetch(chain, top)
+        partner = fetch(clusters.partners, slot)
+        if fetch(clusters.sizes, slot) == 0:
+            put(chain, top, slot + 1)
+            top = max(top - 1, 0)
+        elif not (_is_fresh(clusters, log, slot) and _is_fresh(clusters, log, partner)):
+            stale = partner if _is_fresh(clusters, log, slot) else slot
+            note_partner(clusters, log, stale, geometry.cheapest(stale, log, step), step)
+            n_searches -= 1
+        elif fetch(clusters.costs, slot) <= fetch(clusters.costs, partner):
+            _record(clusters, log, step, slot)
+            geometry.merge(log, step)
+            top, step = max(top - 1, 0), step + 1
+        else:
+            top = min(top + 1, len(chain) - 1)
+            put(chain, top, partner)
     return step
 
 
@@ -238,14 +249,21 @@ def _empty_log(method: Method, n: int) -> Log:
     return Log(counts_sizes, slots, sizes, *np.empty((2, n - 1)), *np.zeros((2, n), np.int64))
 
 
-def _run_greedily(
-    stages: Stages, clusters: Clusters, log: Log, step: int, report: Callable[[int], None]
+def _merge_singly(
+    stages: Stages,
+    clusters: Clusters,
+    method: Method,
+    log: Log,
+    step: int,
+    report: Callable[[int], None],
 ) -> Log:
-    tournament = _tournament(np.where(clusters.sizes > 0, clusters.costs, np.inf))
     geometry, nanoseconds = stages.geometry(clusters)
-    n_searches = math.ceil(NANOSECONDS_A_CALL / nanoseconds)
+    if method.is_reducible:
+        run = partial(_merge_along_chain, geometry, clusters, log, np.empty_like(clusters.rows))
+    else:
+        run = partial(_merge_greedily, geometry, clusters, log, new_tournament(clusters.costs))
     while step < len(log.costs):
-        before, step = step, _merge_greedily(geometry, clusters, log, tournament, step, n_searches)
+        before, step = step, run(step, math.ceil(NANOSECONDS_A_CALL / nanoseconds))
         report(step - before)
     return log
 
@@ -256,7 +274,7 @@ def _run_stage(
     n, step = len(clusters.rows), 0
     log, leaders = _empty_log(method, n), np.empty(n // 2, np.int64)
     if n <= FEW_CLUSTERS:
-        return _run_greedily(stages, clusters, log, 0, report)
+        return _merge_singly(stages, clusters, method, log, 0, report)
     while method.is_reducible:
         n_pairs = _pair_up(clusters, clusters.sizes == 0, leaders)
         if not stages.round_pays(n_pairs, n - step):
@@ -266,7 +284,7 @@ def _run_stage(
         first, step = step, step + n_pairs
         if not stages.follow_round(clusters, log, first, step) or step >= n // 2:
             return log.up_to(step)
-    return _run_greedily(stages, clusters, log.up_to(n // 2), step, report)
+    return _merge_singly(stages, clusters, method, log.up_to(n // 2), step, report)
 
 
 def agglomerate(stages: Stages, method: Method, n: int, report: Callable[[int], None]) -> Merges:
