@@ -89,6 +89,7 @@ class SpectralClustering(ClusterMixin, Estimator):  # type: ignore[misc]
 
     Examples
     --------
+    >>> import numpy as np
     >>> angles = np.linspace(0, 2 * np.pi, 100, endpoint=False)
     >>> ring = np.column_stack([np.cos(angles), np.sin(angles)])
     >>> model = SpectralClustering(2).fit(np.vstack([ring, 3 * ring]))
