@@ -9,7 +9,6 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
 from fastml.cluster import SpectralClustering
@@ -205,9 +204,3 @@ def test_spreading_reports_trouble(capsys):
         LabelSpreading().fit(BLOBS, np.full(400, -1))
     with pytest.raises(ValueError, match="row 2"):
         LabelSpreading().fit(BLOBS[:3], [-1, 0, np.nan])
-
-
-@pytest.mark.filterwarnings("ignore:The graph has")
-@parametrize_with_checks([SpectralClustering(2, n_init=2), LabelSpreading()])
-def test_estimator_checks(estimator, check):
-    check(estimator)

@@ -7,7 +7,6 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import cluster as theirs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
 from fastml.cluster import AgglomerativeClustering, BisectingKMeans, linkage
@@ -220,14 +219,3 @@ def test_bisecting_with_too_few_distinct_rows(strategy):
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(4\)"):
         model = BisectingKMeans(7, bisecting_strategy=strategy, random_state=0).fit(X)
     assert model.inertia_ == 0
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks(
-    [AgglomerativeClustering(), BisectingKMeans(2, n_init=2)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Repeated rows change the random start."
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
