@@ -1,8 +1,12 @@
 from . import cluster as cluster
+from . import decomposition as decomposition
+from . import discriminant_analysis as discriminant_analysis
 from . import mdp as mdp
 from . import metrics as metrics
 from . import mixture as mixture
+from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import neural_network as neural_network
+from . import preprocessing as preprocessing
 from . import semi_supervised as semi_supervised
 from ._core.parallel import threads as threads

@@ -35,12 +35,15 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
         if self._names_matter(X):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         matrix, magnitude = as_measured_matrix(X, dtype=dtype)
-        if matrix.shape[1] != self.n_features_in_:
+        self._require_width(matrix.shape[1])
+        return matrix, magnitude
+
+    def _require_width(self, n_features: int) -> None:
+        if n_features != self.n_features_in_:
             raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {n_features} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return matrix, magnitude
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):

@@ -35,10 +35,16 @@ def as_measured_matrix(
     data: Data, name: str = "X", *, dtype: DTypeLike | None = None
 ) -> tuple[Floats, float]:
     """`as_matrix`, and the largest magnitude, which the check finds anyway."""
+    matrix = as_unchecked_matrix(data, name, dtype=dtype)
+    return matrix, check_finite(matrix, name)
+
+
+def as_unchecked_matrix(data: Data, name: str = "X", *, dtype: DTypeLike | None = None) -> Floats:
+    """`as_matrix` for a kernel that finds NaN and infinity itself, in the read it makes anyway."""
     matrix = as_floats(data, name, dtype=dtype)
     if matrix.ndim != 2 or matrix.size == 0:
         raise _not_a_matrix(matrix.shape, name)
-    return matrix, check_finite(matrix, name)
+    return matrix
 
 
 def as_vector(data: Data, name: str, length: int, *, dtype: DTypeLike | None = None) -> Floats:
@@ -96,15 +102,18 @@ def as_array(data: Data, name: str) -> Array:
         ) from None
 
 
-def check_finite(array: Floats, name: str) -> float:
+def check_finite(array: Floats, name: str, *, allow_nan: bool = False) -> float:
     """Return the largest magnitude in an array from `as_floats`, or name its first bad value."""
     magnitude = primitives.largest_magnitude(array)
-    if not math.isfinite(magnitude):
-        bad = ~np.isfinite(array)
+    if not math.isfinite(magnitude) and (bad := bad_values(array, allow_nan)).any():
         is_nan = np.isnan(array.flat[bad.argmax()])
         what = "NaN" if is_nan else f"infinity or a value too large for {array.dtype}"
         raise ValueError(f"{name} contains {what} {locate(bad)}.")
     return magnitude
+
+
+def bad_values(array: Floats, allow_nan: bool) -> Array:
+    return np.isinf(array) if allow_nan else ~np.isfinite(array)
 
 
 def locate(bad: Array) -> str:

@@ -54,8 +54,18 @@ def encode_labels(labels: Array) -> tuple[Array, Indices]:
             raise ValueError(f"y contains NaN or infinity {locate(bad)}.")
         if (bad := labels % 1 != 0).any():
             raise ValueError(f"Unknown label type: y is continuous, with a fraction {locate(bad)}.")
+    if labels.dtype.kind in "iub" and labels.min() >= 0 and labels.max() < len(labels):
+        return _encode_small_integers(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     return classes, runtime.readonly(codes.astype(np.int32))
+
+
+def _encode_small_integers(labels: Array) -> tuple[Array, Indices]:
+    """Counting is many times faster than sorting."""
+    numbers = labels.astype(np.intp, copy=False)
+    is_used = np.bincount(numbers) > 0
+    codes = numbers if is_used.all() else (is_used.cumsum() - 1)[numbers]
+    return np.flatnonzero(is_used).astype(labels.dtype), runtime.readonly(codes.astype(np.int32))
 
 
 def _encode_strings(labels: Array) -> tuple[Array, Indices]:

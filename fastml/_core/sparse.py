@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastml.kernels import primitives
 
-from .gate import Data, as_floats, as_measured_matrix
+from .gate import Data, as_floats, as_measured_matrix, bad_values
 
 
 def is_sparse(data: Data) -> bool:
@@ -17,7 +17,7 @@ def is_sparse(data: Data) -> bool:
 
 
 def as_dense_or_csr(
-    data: Data, name: str = "X", *, dtype: DTypeLike | None = None
+    data: Data, name: str = "X", *, dtype: DTypeLike | None = None, allow_nan: bool = False
 ) -> tuple[Any, float]:
     """`as_measured_matrix`, but sparse data becomes a finite CSR array with sorted indices."""
     if not is_sparse(data):
@@ -34,8 +34,8 @@ def as_dense_or_csr(
         csr = csr.sorted_indices()
     values = as_floats(csr.data[: csr.nnz], name, dtype=dtype)
     magnitude = primitives.largest_magnitude(values)
-    if not math.isfinite(magnitude):
-        bad = np.isfinite(values).argmin()
+    if not math.isfinite(magnitude) and (is_bad := bad_values(values, allow_nan)).any():
+        bad = is_bad.argmax()
         row = np.searchsorted(csr.indptr, bad, side="right") - 1
         raise ValueError(
             f"{name} contains NaN or infinity at row {row}, column {csr.indices[bad]}."

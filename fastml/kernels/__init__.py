@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kernels import hierarchy as hierarchy
     from kernels import kdtree as kdtree
     from kernels import kmeans as kmeans
+    from kernels import linear as linear
     from kernels import mixture as mixture
     from kernels import mlp as mlp
     from kernels import neighbors as neighbors

@@ -2,6 +2,7 @@
 
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
+from .moments import Moments, measure, measure_sparse
 from .select import SELECT_PADDING, first_bits, select, select_in_lanes
 from .shortlist import (
     Shortlists,
@@ -15,10 +16,13 @@ from .shortlist import (
     trim,
 )
 from .streams import integer_below, new_stream, uniform, weighted_position
+from .stripes import UNWEIGHTED
 from .union_find import find_root, unite
 
 __all__ = [
     "SELECT_PADDING",
+    "UNWEIGHTED",
+    "Moments",
     "Shortlists",
     "append",
     "append_lanes",
@@ -29,6 +33,8 @@ __all__ = [
     "is_crowded",
     "largest_magnitude",
     "losses",
+    "measure",
+    "measure_sparse",
     "new_stream",
     "safe_scale",
     "select",

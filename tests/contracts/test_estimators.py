@@ -11,12 +11,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import is_regressor
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.catalogue import CLASSES, ESTIMATORS
 from tests.reference import cloud
 
 X = cloud("normal", 90, 3) + np.arange(90)[:, None] % 3 * 6
+X -= X.min()  # Some estimators take only counts.
 LABELS = np.arange(90) % 3
 SETTINGS = {"random_state": 0, "n_clusters": 3}
 
@@ -63,8 +65,9 @@ def test_any_form_of_data_gives_the_same_answers(cls, form):
 def test_a_failed_fit_leaves_the_model_as_it_was(cls):
     model = fitted(cls)
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match="NaN at row 0, column 3"):
-        model.fit(np.c_[X, X * np.nan], LABELS)
+    bad = np.inf if get_tags(model).input_tags.allow_nan else np.nan
+    with pytest.raises(ValueError, match=r"(NaN|infinity.*) at row 0, column 3"):
+        model.fit(np.c_[X, X + bad], LABELS)
     assert pickle.dumps(model) == before
 
 

@@ -1,0 +1,175 @@
+"""Bases for estimators whose kernels check the data in the same read that uses it."""
+
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import validate_data
+
+from fastml.kernels import linear, primitives, runtime
+
+from .estimator import Estimator
+from .gate import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    as_unchecked_matrix,
+    as_vector,
+    as_weights,
+    check_finite,
+)
+from .labels import as_labels, encode_labels
+from .sparse import as_dense_or_csr, is_sparse
+
+
+def as_priors(priors: Data, name: str, n_classes: int) -> Floats:
+    """One non-negative number for each class, not all zero."""
+    if np.shape(priors) != (n_classes,):
+        raise ValueError(
+            f"Number of priors must match number of classes: {name} needs {n_classes}."
+        )
+    return np.array(as_weights(as_vector(priors, name, n_classes), n_classes, name))
+
+
+def log_or_minus_infinity(values: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def packed(make: Callable[..., linear.Scorer]) -> Callable[..., linear.Scorer]:
+    """Decorate a method that lays out a model for a kernel, so that it runs once for each fit."""
+
+    @wraps(make)
+    def remembered(self: "OneReadEstimator", *options: object) -> linear.Scorer:
+        made, key = self._packed, (make, options)
+        if key not in made:
+            made[key] = make(self, *options)
+        return made[key]
+
+    return remembered
+
+
+class OneReadEstimator(Estimator):
+    """Hands unchecked rows to a kernel, and looks for the cause only if the kernel objects."""
+
+    _takes_nan = False
+    _takes_sparse = False
+    _derived = ("_packed",)
+
+    @cached_property
+    def _packed(self) -> dict[object, linear.Scorer]:
+        return {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning a fitted attribute drops the packed forms that were made from it."""
+        if name[-1] == "_":
+            self.__dict__["_packed"] = {}
+        super().__setattr__(name, value)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._takes_nan, self._takes_sparse
+        if tags.transformer_tags is not None:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _as_rows(self, X: Data) -> Any:
+        if self._takes_sparse and is_sparse(X):
+            return as_dense_or_csr(X, allow_nan=self._takes_nan)[0]
+        return as_unchecked_matrix(X)
+
+    def _read(self, X: Data, *, reset: bool = False) -> Any:
+        """`X` as a matrix or CSR array, with the columns seen before unless `reset`."""
+        if not reset:
+            self._require_fitted()
+        if self._names_matter(X) and (hasattr(self, "feature_names_in_") or not is_sparse(X)):
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        rows = self._as_rows(X)
+        if reset:
+            self.n_features_in_ = rows.shape[1]
+        self._require_width(rows.shape[1])
+        return rows
+
+    def _read_weights(self, sample_weight: Data, X: Any) -> Floats:
+        if sample_weight is None:
+            return primitives.UNWEIGHTED
+        weights = as_weights(sample_weight, X.shape[0])
+        if not (weights.all() or is_sparse(X)):  # Kernels pass over rows of zero weight.
+            check_finite(X, "X", allow_nan=self._takes_nan)
+        return weights
+
+    def _refuse(self, X: Any) -> NoReturn:
+        """Name what a kernel objected to."""
+        if not is_sparse(X):
+            check_finite(X, "X", allow_nan=self._takes_nan)
+        raise ValueError("X has values so large that their products overflow. Rescale it.")
+
+    def _checked(self, moments: primitives.Moments, X: Any) -> primitives.Moments:
+        if not moments.is_finite():
+            self._refuse(X)
+        return moments
+
+    def _apply(self, model: linear.Scorer, X: Any, want: int = linear.SCORES) -> Array:
+        result, is_valid = linear.score(model, X, want)
+        if not is_valid:
+            self._refuse(X)
+        return result
+
+
+class ScoringClassifier(ClassifierMixin, OneReadEstimator):  # type: ignore[misc]
+    """A classifier whose scores are log probabilities, up to a constant for each row."""
+
+    classes_: Array
+
+    def _scorer(self) -> linear.Scorer:
+        raise NotImplementedError
+
+    def predict(self, X: Data) -> Array:
+        """The likeliest class of each row. Ties go to the first in `classes_`."""
+        codes = self._score(X, linear.LABELS)
+        return self.classes_.take(codes)
+
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class, of shape (n_samples, n_classes)."""
+        return self._score(X, linear.PROBABILITIES)
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`, exact even where that rounds to zero."""
+        return self._score(X, linear.LOG_PROBABILITIES)
+
+    def _score(self, X: Data, want: int) -> Array:
+        rows = self._read(X)
+        return self._apply(self._scorer(), rows, want)
+
+    def _read_labelled(
+        self, X: Data, y: Data, sample_weight: Data, *, reset: bool, classes: Data = None
+    ) -> tuple[Any, Floats, Indices]:
+        """The rows, weights and class codes. `reset` sets `classes_`, from `classes` or `y`."""
+        rows = self._read(X, reset=reset)
+        found, codes = encode_labels(as_labels(y, rows.shape[0]))
+        if classes is not None:
+            classes = encode_labels(as_labels(classes, len(classes)))[0]
+            if not (reset or np.array_equal(classes, self.classes_)):
+                raise ValueError(f"classes={classes} is not the same as before: {self.classes_}.")
+        if reset:
+            self.classes_ = found if classes is None else classes
+        if self.classes_ is not found:
+            codes = runtime.readonly(self._positions_of(found)[codes])
+        return rows, self._read_weights(sample_weight, rows), codes
+
+    def _positions_of(self, labels: Array) -> Indices:
+        positions = {label: code for code, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in positions]:
+            raise ValueError(
+                f"y has labels {unknown[:10]} that are not in classes={self.classes_}."
+            )
+        return np.array([positions[label] for label in labels.tolist()], np.int32)
+
+    def _is_first_batch(self, classes: Data) -> bool:
+        is_first = not hasattr(self, "classes_")
+        if is_first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return is_first
