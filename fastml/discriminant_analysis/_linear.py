@@ -91,6 +91,8 @@ class LinearDiscriminantAnalysis(
         is_wide = max(self._n_rows, weights.sum()) < X.shape[1]
         is_plain = amount is not None and self.covariance_estimator is None
         moments = self._measure(X, weights, codes, with_scatter=is_plain and not is_wide)
+        if np.count_nonzero(moments.weights[:, 0]) < 2:
+            raise ValueError("At least two classes are needed; only one class has any weight.")
         if self._count_spare_rows(moments) <= 0:
             raise ValueError("The number of samples must be more than the number of classes.")
         if self.covariance_estimator is not None:

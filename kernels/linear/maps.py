@@ -79,10 +79,10 @@ def _multiply(
     """Fill `scores`. Return 0, or NaN if any product is not finite."""
     (n_panels, depth, _), width, check = panels.shape, lanes(zero), zero
     for panel in range(n_panels):
-        offsets = load_as(zero, bias, panel * width)
         for row in range(0, count, TILE_ROWS):
             starts = row_starts(row, count, depth)
             sums = tile(PRODUCT, zero, rows, starts, 1, panels, panel * depth * width, width, depth)
+            offsets = load_as(zero, bias, panel * width)
             for r in range(TILE_ROWS):
                 store(scores, (row + r) * len(bias) + panel * width, sums[r] + offsets)
                 check += sums[r] * 0
