@@ -5,25 +5,20 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import Tags
 
-from fastml._core.estimator import Estimator, all_or_nothing
-from fastml._core.gate import Data, Floats, Indices, as_matrix, as_weights
+from fastml._core.estimator import all_or_nothing
+from fastml._core.gate import Data, Floats, Indices, as_weights
 from fastml._core.parameters import (
     Seed,
     check_choice,
-    check_flag,
     check_integer,
     check_random_state,
-    check_real,
 )
-from fastml._core.progress import progress, warn_not_converged
+from fastml._core.progress import progress
 from fastml.kernels import hierarchy, kmeans, primitives, runtime
-from fastml.metrics import pairwise_distances
 
+from ._centres import SEEDERS, _CentreClusterer, warn_if_too_few
 from ._cutting import cut_tree
-from ._kmeans import SEEDERS
 from ._seeding import Weighted, scaled, weigh
 
 
@@ -35,7 +30,7 @@ class Node(NamedTuple):
     inertia: float
 
 
-class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+class BisectingKMeans(_CentreClusterer):
     """Start with one cluster, and split one in two by k-means until there are enough.
 
     Parameters
@@ -117,26 +112,19 @@ class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight zero gets a label, and has no other effect.
         """
-        k, rng = self._check_parameters(), check_random_state(self.random_state)
+        self._check_parameters()
+        k, rng = self.n_clusters, check_random_state(self.random_state)
         X, magnitude = self._read_for_fit(X)
         data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
         leaves, splits = self._grow(data, rng)
         self._keep_tree(leaves, splits[::-1], data)
-        self.labels_, self._n_features_out = self._descend(X, magnitude)[0], k
-        if (n_found := sum(len(leaf.rows) > 0 for leaf in leaves)) < k:
-            warn_not_converged(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({k}). "
-                "X may have too few distinct rows."
-            )
+        self.labels_ = self._descend(X, magnitude)[0]
+        warn_if_too_few(self.labels_, k)
         return self
 
     def predict(self, X: Data) -> Indices:
         """The cluster that each row reaches by taking the nearer centre at each split."""
         return self._descend(*self._read_fitted(X))[0]
-
-    def transform(self, X: Data) -> Floats:
-        """The distance from each row of `X` to each centre."""
-        return pairwise_distances(self._read_fitted(X)[0], self.cluster_centers_)
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Minus the inertia of `X` around the centres that `predict` gives it."""
@@ -165,23 +153,14 @@ class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         from_left = np.cumsum(np.diff(groups, prepend=groups[0]) != 0, dtype=np.int32)
         return from_left.take(self.labels_)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _check_parameters(self) -> int:
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_integer("n_init", self.n_init, at_least=1)
-        check_integer("max_iter", self.max_iter, at_least=1)
-        check_real("tol", self.tol, at_least=0)
-        check_flag("copy_x", self.copy_x)
-        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         check_choice(
             "bisecting_strategy", self.bisecting_strategy, ("biggest_inertia", "largest_cluster")
         )
         if not callable(self.init):
             check_choice("init", self.init, SEEDERS)
-        return check_integer("n_clusters", self.n_clusters, at_least=1)
 
     def _grow(self, data: Weighted, rng: np.random.RandomState) -> tuple[list[Node], list[Node]]:
         """The leaves from left to right, and the nodes in the order that they were split."""
@@ -214,12 +193,8 @@ class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             X, weights = data.X.take(node.rows, axis=0), data.weights.take(node.rows)
             data = data._replace(X=runtime.readonly(X), weights=runtime.readonly(weights))
         problem = self._lloyd(data, node.inertia)
-        best = kmeans.best_of(problem.run(self._start(data, rng)) for _ in range(self.n_init))
-        if best.shift > problem.tolerance > 0:
-            warn_not_converged(
-                f"A split reached max_iter={self.max_iter} with its centres still moving "
-                f"{best.shift / problem.tolerance:.3g} times as much as tol allows."
-            )
+        best = kmeans.best_of(problem.run(self._start(data, 2, rng)) for _ in range(self.n_init))
+        self._warn_if_capped(best, problem)
         errors = data.weights * kmeans.squared_errors(data.X, best.centres, best.labels)
         sides = (np.flatnonzero(best.labels == side) for side in (0, 1))
         return [
@@ -242,17 +217,6 @@ class BisectingKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             is_spherical=False,
             report=lambda: None,
         )
-
-    def _start(self, data: Weighted, rng: np.random.RandomState) -> Floats:
-        if isinstance(self.init, str):
-            return data.X[SEEDERS[self.init](data, 2, rng)]
-        given = self.init(scaled(data.X, 1 / data.scale), 2, random_state=rng)
-        centres = as_matrix(given, "init", dtype=np.float64) * data.scale
-        if centres.shape != (2, data.X.shape[1]):
-            raise ValueError(f"init must return shape {(2, data.X.shape[1])}; got {centres.shape}.")
-        if np.abs(centres).max() > 2.0**490:
-            raise ValueError("init lies so far from the data that distances would overflow.")
-        return centres
 
     def _keep_tree(self, leaves: list[Node], merges: list[Node], data: Weighted) -> None:
         nodes, k = leaves + merges, len(leaves)

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.utils import Tags
 
-from fastml._core.estimator import Estimator, all_or_nothing
+from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, Indices, as_matrix, as_weights, locate
 from fastml._core.parameters import (
     Seed,
@@ -15,18 +13,15 @@ from fastml._core.parameters import (
     check_flag,
     check_integer,
     check_random_state,
-    check_real,
 )
-from fastml._core.progress import progress, warn, warn_not_converged
-from fastml.kernels import distances, kmeans, primitives, runtime
-from fastml.metrics import pairwise_distances
+from fastml._core.progress import progress, warn
+from fastml.kernels import distances, kmeans, primitives
 
-from ._seeding import Weighted, plusplus_rows, random_rows, scaled, weigh
-
-SEEDERS = {"k-means++": plusplus_rows, "random": random_rows}
+from ._centres import _CentreClusterer, warn_if_too_few
+from ._seeding import scaled, weigh
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
+class KMeans(_CentreClusterer):
     """k-means clustering by Lloyd's algorithm, with every label decided exactly.
 
     Parameters
@@ -113,8 +108,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight zero gets a label, and has no other effect.
         """
+        self._check_parameters()
         k, n_init, rng = (
-            self._check_parameters(),
+            self.n_clusters,
             self._count_starts(),
             check_random_state(self.random_state),
         )
@@ -122,7 +118,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
         with progress(self.verbose, None, "k-means steps") as advance:
             # Seeding first lets go of its working copy before Lloyd makes one.
-            starts = [self._start(data, rng) for _ in range(n_init)]
+            starts = [self._start(data, k, rng) for _ in range(n_init)]
             problem = kmeans.Lloyd(
                 points=kmeans.prepare_points(data.X, filtered=True),
                 weights=data.weights,
@@ -137,17 +133,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.cluster_centers_ = (best.centres / data.scale).astype(X.dtype)
         self.labels_ = best.labels if data.rows is None else self._assign(X, magnitude)[0]
         self.inertia_ = self._loss(best.inertia / data.weight_scale, data.scale)
-        self.n_iter_, self._n_features_out = best.n_iter, k
-        self._warn_of_shortfalls(best, problem)
+        self.n_iter_ = best.n_iter
+        warn_if_too_few(best.labels, k)
+        self._warn_if_capped(best, problem)
         return self
 
     def predict(self, X: Data) -> Indices:
         """The nearest centre to each row of `X`. Ties go to the lowest label."""
         return self._assign(*self._in_own_space(*self._read_fitted(X)))[0]
-
-    def transform(self, X: Data) -> Floats:
-        """The distance from each row of `X` to each centre."""
-        return pairwise_distances(self._read_fitted(X)[0], self.cluster_centers_, self._metric)
 
     def fit_transform(self, X: Data, y: Data = None, sample_weight: Data = None) -> Floats:
         """`fit`, then `transform`."""
@@ -163,21 +156,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         errors = kmeans.squared_errors(points, centres, labels)
         return -self._loss(float((as_weights(sample_weight, len(errors)) * errors).sum()), scale)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _check_parameters(self) -> int:
-        check_integer("max_iter", self.max_iter, at_least=1)
-        check_real("tol", self.tol, at_least=0)
-        check_flag("copy_x", self.copy_x)
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_flag("refine", self.refine)
-        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        if isinstance(self.init, str):
-            check_choice("init", self.init, SEEDERS)
         self._metric = check_choice("metric", self.metric, ("euclidean", "cosine"))
-        return check_integer("n_clusters", self.n_clusters, at_least=1)
 
     def _count_starts(self) -> int:
         is_named = isinstance(self.init, str)
@@ -199,23 +181,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             raise ValueError(f"{name} is all zero {locate(is_blank)}, so it has no direction.")
         return units, 1.0
 
-    def _start(self, data: Weighted, rng: np.random.RandomState) -> Floats:
-        if isinstance(self.init, str):
-            return data.X[SEEDERS[self.init](data, self.n_clusters, rng)]
-        given = self.init
-        if callable(given):
-            given = given(scaled(data.X, 1 / data.scale), self.n_clusters, random_state=rng)
-        centres, shape = (
-            as_matrix(given, "init", dtype=data.X.dtype),
-            (self.n_clusters, data.X.shape[1]),
-        )
-        if centres.shape != shape:
-            raise ValueError(f"The shape of init must be {shape}; got {centres.shape}.")
-        centres = self._in_own_space(centres, 1.0, "init")[0].astype(np.float64)
-        if primitives.largest_magnitude(runtime.readonly(centres)) * data.scale > 2.0**490:
-            raise ValueError("init lies so far from the data that distances would overflow.")
-        return centres * data.scale
-
     def _assign(self, X: Floats, magnitude: float) -> tuple[Indices, Floats, Floats, float]:
         """The labels; and the points, the float64 centres and the scale that they were found at."""
         centres = as_matrix(self.cluster_centers_, "cluster_centers_", dtype=np.float64)
@@ -232,15 +197,3 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def _loss(self, squared_error: float, scale: float) -> float:
         return squared_error / scale / scale / (2 if self._metric == "cosine" else 1)
-
-    def _warn_of_shortfalls(self, best: kmeans.Clustering, problem: kmeans.Lloyd) -> None:
-        if (n_found := np.count_nonzero(np.bincount(best.labels))) < self.n_clusters:
-            warn_not_converged(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
-                f"({self.n_clusters}). X may have too few distinct rows."
-            )
-        elif best.shift > problem.tolerance > 0:
-            warn_not_converged(
-                f"k-means reached max_iter={self.max_iter} with its centres still moving "
-                f"{best.shift / problem.tolerance:.3g} times as much as tol allows."
-            )

@@ -27,6 +27,7 @@ from fastml._search.indexes import Index
 from fastml.kernels import graph
 
 from ._assignment import by_discretising, by_pivoted_qr
+from ._centres import warn_if_too_few
 from ._kmeans import KMeans
 from ._linkage import shortest_links
 
@@ -166,11 +167,7 @@ class SpectralClustering(ClusterMixin, Estimator):  # type: ignore[misc]
         )
         if self._affinity not in PRECOMPUTED:
             self._index = affinities.lazy_index(self._points, self._rows, 1)
-        if (n_found := np.count_nonzero(np.bincount(self.labels_))) < self.n_clusters:
-            warn_not_converged(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
-                f"({self.n_clusters}). X may have too few distinct rows."
-            )
+        warn_if_too_few(self.labels_, self.n_clusters)
         return self
 
     def predict(self, X: Data) -> Indices:

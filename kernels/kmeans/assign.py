@@ -173,6 +173,7 @@ class Assigner:
         self.centres = readonly(self._centres.exact[:k])
         self.labels, self.slacks = self._state.labels[:n], self._state.slacks[:n]
         self.n_queued = n
+        self._idle_scratch: list[tuple[Floats, Indices, Floats]] = []
         self.move(np.array(centres, np.float64))
 
     def move(self, targets: Floats) -> float:
@@ -189,14 +190,20 @@ class Assigner:
     def assign_rows(self, start: int, stop: int) -> int:
         """Bring the labels up to date from a multiple of 64. Return how many rows were queued."""
         arguments = self.points, self._centres, self._state, start
-        panel, spill = (
-            aligned_empty((self.centres.shape[1], EXACT_LANES), np.float64),
-            np.empty(2 * ROUNDED_LANES),
-        )
-        pairs = panel.view(np.int32).reshape(-1, ROUNDED_LANES)
+        try:
+            scratch = self._idle_scratch.pop()
+        except IndexError:
+            panel = aligned_empty((self.centres.shape[1], EXACT_LANES), np.float64)
+            scratch = (
+                panel,
+                panel.view(np.int32).reshape(-1, ROUNDED_LANES),
+                np.empty(2 * ROUNDED_LANES),
+            )
+        panel, pairs, spill = scratch
         n_queued, n_doubtful = _assign_rounded(*arguments, stop, pairs, spill)
         if n_doubtful or start == stop:
             _assign_exactly(*arguments, start + n_doubtful, panel, spill)
+        self._idle_scratch.append(scratch)
         return n_queued
 
     def nanoseconds_a_row(self) -> float:
