@@ -16,6 +16,7 @@ from .gate import (
     Data,
     Floats,
     Indices,
+    as_array,
     as_unchecked_matrix,
     as_vector,
     as_weights,
@@ -23,6 +24,12 @@ from .gate import (
 )
 from .labels import as_labels, encode_labels
 from .sparse import as_dense_or_csr, is_sparse
+
+CONVERTED_WHOLE = 1 << 15  # Larger tables go to the kernels in any order and dtype, uncopied.
+
+
+def _is_complete(moments: primitives.Moments, n_rows: int) -> bool:
+    return moments.is_finite() and bool((moments.weights == n_rows).all())
 
 
 def as_priors(priors: Data, name: str, n_classes: int) -> Floats:
@@ -79,7 +86,17 @@ class OneReadEstimator(Estimator):
     def _as_rows(self, X: Data) -> Any:
         if self._takes_sparse and is_sparse(X):
             return as_dense_or_csr(X, allow_nan=self._takes_nan)[0]
-        return as_unchecked_matrix(X)
+        table = X if type(X) is np.ndarray else as_array(X, "X")
+        if table.dtype.kind not in "fiub":
+            return as_unchecked_matrix(X)
+        if table.size > CONVERTED_WHOLE and table.ndim == 2 and table.itemsize <= 8:
+            return runtime.readonly(table)
+        return as_unchecked_matrix(table)
+
+    def _check_values(self, X: Any) -> None:
+        """Name the first bad value. The gate has already done so for sparse data."""
+        if not is_sparse(X) and X.dtype.kind == "f":
+            check_finite(as_unchecked_matrix(X), "X", allow_nan=self._takes_nan)
 
     def _read(self, X: Data, *, reset: bool = False) -> Any:
         """`X` as a matrix or CSR array, with the columns seen before unless `reset`."""
@@ -97,14 +114,14 @@ class OneReadEstimator(Estimator):
         if sample_weight is None:
             return primitives.UNWEIGHTED
         weights = as_weights(sample_weight, X.shape[0])
-        if not (weights.all() or is_sparse(X)):  # Kernels pass over rows of zero weight.
-            check_finite(X, "X", allow_nan=self._takes_nan)
+        # Kernels pass over rows of zero weight.
+        if not (weights.all() or is_sparse(X) or _is_complete(primitives.measure(X), len(X))):
+            self._check_values(X)
         return weights
 
     def _refuse(self, X: Any) -> NoReturn:
         """Name what a kernel objected to."""
-        if not is_sparse(X):
-            check_finite(X, "X", allow_nan=self._takes_nan)
+        self._check_values(X)
         raise ValueError("X has values so large that their products overflow. Rescale it.")
 
     def _checked(self, moments: primitives.Moments, X: Any) -> primitives.Moments:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, as_unchecked_matrix, check_finite
+from fastml._core.gate import Data, Floats, as_matrix, as_unchecked_matrix
 from fastml._core.memory import require_memory
 from fastml._core.one_read import OneReadEstimator, packed
 from fastml._core.parameters import Seed, check_choice, check_flag, check_real
@@ -89,7 +89,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
             axes = axes or linear.principal.principal_axes(_dense(rows), weights, request)
         except linear.principal.NotFiniteError:
             self._refuse(rows)
-        return self._adopt(axes, n_samples, rows.dtype)
+        return self._adopt(axes, n_samples, primitives.float_type(rows))
 
     @all_or_nothing
     def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
@@ -107,12 +107,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         except linear.principal.NotFiniteError:
             self._refuse(rows)
         axes = linear.principal.axes_of_root(root, moments, request)
-        return self._adopt(axes, n_samples, rows.dtype if is_first else self.components_.dtype)
+        dtype = primitives.float_type(rows if is_first else self.components_)
+        return self._adopt(axes, n_samples, dtype)
 
     def transform(self, X: Data) -> Floats:
         """The coordinates of each row along the components."""
         rows = self._read(X)
-        return self._apply(self._projection(rows.dtype, is_sparse(rows), self.whiten), rows)
+        dtype = primitives.float_type(rows)
+        return self._apply(self._projection(dtype, is_sparse(rows), self.whiten), rows)
 
     def inverse_transform(self, X: Data) -> Floats:
         """The points, in the original space, that have these coordinates."""
@@ -137,8 +139,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
 
     def score_samples(self, X: Data) -> Floats:
         """The log density of each row under probabilistic PCA."""
-        rows = _dense(self._read(X))
-        check_finite(rows, "X")
+        rows = as_matrix(_dense(self._read(X)))
         (variances, noise), centred = self._invertible_variances(), rows - self._exact_mean()
         along = centred @ self.components_.T
         energy = along**2 @ (1 / variances) + np.log(2 * np.pi * variances).sum()
@@ -167,8 +168,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
     def _sparse_axes(
         self, rows: Any, weights: Floats, request: linear.principal.Request
     ) -> linear.principal.Axes | None:
-        rows = rows.astype(np.float64)
-        rows.sum_duplicates()
+        rows = rows.astype(np.float64, copy=False)
         moments = self._checked(primitives.measure_sparse(rows, weights), rows)
         return linear.principal.iterated_axes(rows, weights, moments, request)
 

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix, isspmatrix
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastml._core.estimator import all_or_nothing
@@ -86,9 +87,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
             return super()._as_rows(X)
         if self.with_mean:
             raise ValueError("Cannot center sparse matrices: pass with_mean=False instead.")
-        rows = type(X.tocsr())(super()._as_rows(X), copy=True)
-        rows.sum_duplicates()
-        return rows
+        rows = super()._as_rows(X)
+        return csr_matrix(rows) if isspmatrix(X) else rows
 
     @all_or_nothing
     def _learn(self, X: Data, sample_weight: Data, *, reset: bool) -> Self:
@@ -116,8 +116,9 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
         width = rows.shape[1]
         scale = self._by_column("scale_", width) if self.with_std else np.ones(width)
         if is_sparse(rows):
-            rows.data *= (scale if inverse else 1 / scale)[rows.indices]
-            return rows
+            values = (scale if inverse else 1 / scale).astype(rows.dtype).take(rows.indices)
+            values *= rows.data
+            return type(rows)((values, rows.indices.copy(), rows.indptr.copy()), rows.shape)
         mean = self._by_column("mean_", width) if self.with_mean else np.zeros(width)
         result, is_valid = linear.standardise(rows, mean, scale, inverse)
         if not is_valid:

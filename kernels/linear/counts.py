@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..primitives.pieces import csr_piece, pieces
 from ..primitives.stripes import accumulate, class_and_weight
 from ..runtime import Floats, Indices, jit
 from ..simd import fetch, fma, lane_min, lanes, load, load_as, minimum, put, registers, store
@@ -14,11 +15,9 @@ from .gaussian import PADDING
 
 
 @jit(compact=True)
-def _count_dense(
-    X: Floats, codes: Indices, weights: Floats, totals: Floats, start: int, stop: int
-) -> None:
+def _count_dense(X: Floats, codes: Indices, weights: Floats, totals: Floats) -> None:
     depth, least = X.shape[1], registers(totals, 1)
-    for row in range(start, stop):
+    for row in range(len(codes)):
         code, weight = class_and_weight(codes, weights, row)
         for column in range(0, depth, lanes(least)):
             counts = load_as(least, X, row * depth + column, depth - column)
@@ -35,11 +34,9 @@ def _count_sparse(
     codes: Indices,
     weights: Floats,
     totals: Floats,
-    start: int,
-    stop: int,
 ) -> None:
     (counts, columns, starts), any_negative = rows, False
-    for row in range(start, stop):
+    for row in range(len(codes)):
         code, weight = class_and_weight(codes, weights, row)
         for entry in range(starts[row], starts[row + 1]):
             at, count = code * totals.shape[1] + fetch(columns, entry), fetch(counts, entry)
@@ -55,9 +52,11 @@ def count_by_class(X: Any, weights: Floats, codes: Indices, n_classes: int) -> F
 
     def add_rows(totals: Floats, start: int, stop: int) -> None:
         if is_dense:
-            _count_dense(X, codes, weights, totals, start, stop)
+            for rows, piece in pieces(X, start, stop):
+                _count_dense(piece, codes[rows], weights[rows], totals)
         else:
-            _count_sparse((X.data, X.indices, X.indptr), codes, weights, totals, start, stop)
+            rows, stored = csr_piece(X, start, stop)
+            _count_sparse(stored, codes[rows], weights[rows], totals)
 
     totals, *others = accumulate(
         add_rows,

@@ -37,7 +37,8 @@ def solve_tall(
     floor = max(tol**2, ROUNDING * values[0])
     inverses = np.where(values > floor, 1 / np.maximum(values, floor), has_spare_rows / floor)
     vectors /= np.where(scales > 0, scales, np.inf)
-    return np.asarray((means @ vectors.T * inverses) @ vectors)
+    with eigen.quietly(len(vectors)):
+        return np.asarray((means @ vectors.T * inverses) @ vectors)
 
 
 def solve_wide(root: Floats, ridge: Floats, least: Floats, means: Floats, tol: float) -> Floats:

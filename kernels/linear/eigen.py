@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..runtime import Floats
+from ..runtime import Floats, serial_blas
 
 Eigenpairs: TypeAlias = tuple[Floats, Floats]
 
@@ -17,15 +18,26 @@ FEWEST_STEPS, MOST_STEPS = 8, 100
 TOLERANCES = {4: (1e-5, 1e-6), 8: (1e-10, 1e-14)}
 
 
+def quietly(size: int) -> AbstractContextManager[None]:
+    """Serial BLAS for matrices large enough to wake its threads, and too small to gain by them."""
+    return serial_blas(25 < size <= 400)
+
+
 def all_eigenpairs(matrix: Floats) -> Eigenpairs:
-    values, vectors = np.linalg.eigh(matrix)
+    with quietly(len(matrix)):
+        values, vectors = np.linalg.eigh(matrix)
     return np.maximum(values[::-1], 0), np.ascontiguousarray(vectors.T[::-1])
 
 
-def leading_eigenpairs(matrix: Floats, count: int, accuracy: DTypeLike) -> Eigenpairs:
-    """At least `count` pairs of a float64 matrix, whose entries are as good as `accuracy`."""
+def leading_eigenpairs(matrix: Floats, count: int) -> Eigenpairs:
+    """At least `count` pairs of a float64 matrix."""
+    with quietly(len(matrix)):
+        return _leading_eigenpairs(matrix, count)
+
+
+def _leading_eigenpairs(matrix: Floats, count: int) -> Eigenpairs:
     size = len(matrix)
-    if found := iterate(lambda block: block @ matrix, size, count, accuracy, MOST_STEPS):
+    if found := iterate(lambda block: block @ matrix, size, count, np.float64, MOST_STEPS):
         return found
     if size < 100 or not 0 < count <= size / 6:
         return all_eigenpairs(matrix)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..primitives.pieces import pieces
 from ..runtime import Array, Floats, Indices, jit, map_blocks
 from ..simd import Vector, fma, lane_sum, lanes, load, load_as, put, registers, where
 from .scores import CHUNK, deliver, new_scratch, split_scratch
@@ -36,11 +37,11 @@ class Gaussians(NamedTuple):
     def nanoseconds(self, X: Floats) -> float:
         return 3 + len(self.bias) + self.terms.size / 30
 
-    def fill(self, X: Floats, start: int, stop: int, want: int, out: Array, labels: Array) -> bool:
+    def fill(self, X: Floats, want: int, out: Array, labels: Array) -> bool:
         terms, bias = self
         step = _padded(len(bias))
         scratch = new_scratch(0, 0, step, bias.dtype)
-        return _score_rows(X, start, stop, terms, bias, scratch, step, want, out, labels)
+        return _score_rows(X, terms, bias, scratch, step, want, out, labels)
 
 
 @jit(inline=True)
@@ -58,8 +59,6 @@ def _log_density(zero: Vector, X: Floats, row: int, terms: Floats, code: int) ->
 @jit(compact=True)
 def _score_rows(
     X: Floats,
-    start: int,
-    stop: int,
     terms: Floats,
     bias: Floats,
     scratch: Floats,
@@ -70,8 +69,8 @@ def _score_rows(
 ) -> bool:
     scores, spare, _ = split_scratch(scratch, step, len(bias))
     zero, is_finite = registers(terms, 1), True
-    for first in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - first)
+    for first in range(0, len(X), CHUNK):
+        count = min(CHUNK, len(X) - first)
         for code in range(len(bias)):
             for row in range(count):
                 density = _log_density(zero, X, first + row, terms, code)
@@ -82,10 +81,8 @@ def _score_rows(
 
 
 @jit(compact=True)
-def _score_own(
-    X: Floats, start: int, stop: int, codes: Indices, terms: Floats, out: Floats
-) -> None:
-    for row in range(start, stop):
+def _score_own(X: Floats, codes: Indices, terms: Floats, out: Floats) -> None:
+    for row in range(len(X)):
         out[row] = _log_density(registers(terms, 1), X, row, terms, codes[row])
 
 
@@ -93,9 +90,10 @@ def own_squared_distances(X: Floats, codes: Indices, means: Floats, factors: Flo
     """Σ factor (x - mean)² for each row, with the means and factors of its own class."""
     terms = Gaussians.of(means, factors, np.zeros_like(means), means[:, 0]).terms
     out = np.empty(len(X))
-    map_blocks(
-        lambda start, stop: _score_own(X, start, stop, codes, terms, out),
-        len(X),
-        2 + X.shape[1] / 5,
-    )
+
+    def fill(start: int, stop: int) -> None:
+        for rows, piece in pieces(X, start, stop):
+            _score_own(piece, codes[rows], terms, out[rows])
+
+    map_blocks(fill, len(X), 2 + X.shape[1] / 5)
     return out

@@ -46,13 +46,13 @@ class AffineMap(NamedTuple):
         terms = X.shape[1] if isinstance(X, np.ndarray) else 4 * X.nnz / X.shape[0]
         return float(3 + self.n_outputs / 2 + terms * (0.2 + self.bias.nbytes / 500))
 
-    def fill(self, X: Any, start: int, stop: int, want: int, out: Array, labels: Array) -> bool:
+    def fill(self, X: Any, want: int, out: Array, labels: Array) -> bool:
         centre, panels, bias, _ = self
         if isinstance(X, np.ndarray):
-            scratch = new_scratch(stop - start, len(centre), len(bias), bias.dtype)
-            return _map_dense(X, start, stop, centre, panels, bias, scratch, want, out, labels)
-        rows, scratch = (X.data, X.indices, X.indptr), new_scratch(0, 0, len(bias), bias.dtype)
-        return _map_sparse(rows, start, stop, panels, bias, scratch, want, out, labels)
+            scratch = new_scratch(len(X), len(centre), len(bias), bias.dtype)
+            return _map_dense(X, centre, panels, bias, scratch, want, out, labels)
+        scratch = new_scratch(0, 0, len(bias), bias.dtype)
+        return _map_sparse(X, panels, bias, scratch, want, out, labels)
 
 
 def affine_map(
@@ -103,8 +103,6 @@ def _multiply_chunk(
 @jit(compact=True)
 def _map_dense(
     X: Floats,
-    start: int,
-    stop: int,
     centre: Floats,
     panels: Floats,
     bias: Floats,
@@ -115,8 +113,8 @@ def _map_dense(
 ) -> bool:
     scores, spare, centred = split_scratch(scratch, len(bias), out.shape[1])
     depth, check = len(centre), 0.0
-    for first in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - first)
+    for first in range(0, len(X), CHUNK):
+        count = min(CHUNK, len(X) - first)
         for row in range(count):
             for at in range(0, depth, lanes(centre)):
                 values = load_as(centre, X, (first + row) * depth + at, depth - at)
@@ -130,8 +128,6 @@ def _map_dense(
 @jit(compact=True)
 def _map_sparse(
     rows: tuple[Floats, Indices, Indices],
-    start: int,
-    stop: int,
     panels: Floats,
     bias: Floats,
     scratch: Floats,
@@ -142,8 +138,8 @@ def _map_sparse(
     scores, spare, _ = split_scratch(scratch, len(bias), out.shape[1])
     (values, columns, starts), (_, depth, width) = rows, panels.shape
     check = zero = registers(bias, 1)
-    for first in range(start, stop, CHUNK):
-        count = min(CHUNK, stop - first)
+    for first in range(0, len(starts) - 1, CHUNK):
+        count = min(CHUNK, len(starts) - 1 - first)
         for row in range(count):
             for at in range(0, out.shape[1], lanes(zero)):
                 total, corner = zero, at // width * depth * width + at % width

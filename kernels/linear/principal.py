@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..primitives import Moments, measure
-from ..runtime import Floats, readonly
+from ..primitives import Moments, float_type, measure
+from ..primitives.pieces import is_ready
+from ..runtime import Floats, readonly, serial_blas
 from . import eigen
 from .maps import affine_map
 from .scores import SCORES, score
@@ -57,12 +58,19 @@ def _kept(request: Request, squares: Floats, moments: Moments) -> int:
     return request.keep(squares, moments.weights[0, 0])
 
 
-def _resolves(squares: Floats, count: int, moments: Moments, dtype: DTypeLike) -> bool:
+def _resolves(
+    squares: Floats, count: int, moments: Moments, dtype: DTypeLike, *, by_column: bool = False
+) -> bool:
+    """`by_column` says that only the scatter's entries were rounded to `dtype`, each on its own."""
     size, count = np.dtype(dtype).itemsize, min(count, len(squares))
     if count == 0:
         return True
-    rest = moments.squares.sum() - squares[:count].sum() if size == 4 else np.inf
-    return bool(min(squares[count - 1], rest) > RESOLUTION[size] * squares[0])
+    least, largest = squares[count - 1], squares[0]
+    if size == 4:
+        if count < np.count_nonzero(moments.squares):  # What is left out gives the noise variance.
+            least = min(least, moments.squares.sum() - squares[:count].sum())
+        largest = max(moments.squares.max(), largest / 100) if by_column else largest
+    return bool(least > RESOLUTION[size] * largest)
 
 
 def _suits_single(moments: Moments) -> bool:
@@ -70,13 +78,13 @@ def _suits_single(moments: Moments) -> bool:
 
 
 def _precisions(X: Floats) -> list[DTypeLike]:
-    is_worth_it = X.dtype == np.float32 and min(X.shape) >= SINGLE_FROM
+    is_worth_it = float_type(X) == np.float32 and min(X.shape) >= SINGLE_FROM
     return [np.float32, np.float64] if is_worth_it else [np.float64]
 
 
 def principal_axes(X: Floats, weights: Floats, request: Request) -> Axes:
     """Of dense rows. Tall data is never copied."""
-    if _iteration_budget(X, request):
+    if _iteration_budget(X, request) and (is_ready(X) or is_ready(X.T)):
         moments = _finite(measure(X, weights))
         if axes := iterated_axes(X, weights, moments, request):
             return axes
@@ -89,22 +97,20 @@ def _tall_axes(X: Floats, weights: Floats, request: Request) -> Axes:
         moments = measure(X, weights, scatter=dtype)
         if dtype == np.float32 and not _suits_single(moments):
             continue
-        squares, vectors, n_varying = _scatter_eigenpairs(_finite(moments), request.most, dtype)
+        squares, vectors, n_varying = _scatter_eigenpairs(_finite(moments), request.most)
         count = _kept(request, squares, moments)
-        if _resolves(squares[:n_varying], count, moments, dtype):
+        if _resolves(squares[:n_varying], count, moments, dtype, by_column=True):
             return Axes(moments, squares, vectors[:count])
     return axes_of_root(_accurate_root(X, weights, moments), moments, request)
 
 
-def _scatter_eigenpairs(
-    moments: Moments, most: int, dtype: DTypeLike
-) -> tuple[Floats, Floats, int]:
+def _scatter_eigenpairs(moments: Moments, most: int) -> tuple[Floats, Floats, int]:
     """Constant columns are set aside: each is an axis with exactly no variance."""
     varies = moments.squares[0] > 0
     n_varying = int(varies.sum())
     if n_varying == len(varies):
-        return *eigen.leading_eigenpairs(moments.scatter, most, dtype), n_varying
-    values, found = eigen.leading_eigenpairs(moments.scatter[varies][:, varies], most, dtype)
+        return *eigen.leading_eigenpairs(moments.scatter, most), n_varying
+    values, found = eigen.leading_eigenpairs(moments.scatter[varies][:, varies], most)
     constant = np.flatnonzero(~varies)[: max(0, most - len(found))]
     vectors = np.zeros((len(found) + len(constant), len(varies)))
     vectors[: len(found), varies] = found
@@ -129,7 +135,8 @@ def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
 
 
 def axes_of_root(root: Floats, moments: Moments, request: Request) -> Axes:
-    _, singular_values, vectors = np.linalg.svd(root, full_matrices=False)
+    with eigen.quietly(root.shape[1]):
+        _, singular_values, vectors = np.linalg.svd(root, full_matrices=False)
     squares, root = singular_values**2, singular_values[:, None] * vectors
     kept = vectors[: _kept(request, squares, moments)]
     return Axes(moments._replace(scatter=None), squares, kept, root)
@@ -166,7 +173,7 @@ def _wide_axes(X: Floats, weights: Floats, request: Request) -> Axes:
             continue
         rows = centred_rows(X, weights, moments.means, dtype)
         gram = (rows @ rows.T).astype(np.float64, copy=False)
-        squares, left = eigen.leading_eigenpairs(gram, request.most, dtype)
+        squares, left = eigen.leading_eigenpairs(gram, request.most)
         rank = len(rows) - 1  # Centring takes one.
         squares[rank:] = 0
         count = _kept(request, squares, moments)
@@ -203,23 +210,30 @@ def iterated_axes(X: Any, weights: Floats, moments: Moments, request: Request) -
     is_far = moments.weights[0, 0] * (mean @ mean) > 30 * total
     if is_far or (X.dtype == np.float32 and not _suits_single(moments)):
         return None
-    roots = np.sqrt(weights) if len(weights) else 1.0
+    roots, is_dense = np.sqrt(weights) if len(weights) else 1.0, isinstance(X, np.ndarray)
+    transposed = X.T if is_dense else X.T.tocsr()
+
+    def dots(block: Floats, rows: Any) -> Any:
+        if is_dense:
+            return block.astype(rows.dtype) @ rows.T
+        return score(affine_map(0.0, block, 0.0), rows, SCORES)[0].T
 
     def along(axes: Floats) -> Floats:
-        return np.asarray((axes.astype(X.dtype) @ X.T - (axes @ mean)[:, None]) * roots)
+        return np.asarray((dots(axes, X) - (axes @ mean)[:, None]) * roots)
 
     def combine(mixes: Floats) -> Floats:
         mixes = mixes * roots
-        return np.asarray(mixes.astype(X.dtype) @ X - np.outer(mixes.sum(axis=1), mean))
+        return np.asarray(dots(mixes, transposed) - np.outer(mixes.sum(axis=1), mean))
 
     is_tall = X.shape[0] >= X.shape[1]
-    found = eigen.iterate(
-        lambda block: combine(along(block)) if is_tall else along(combine(block)),
-        min(X.shape),
-        request.most,
-        X.dtype,
-        _iteration_budget(X, request),
-    )
+    with serial_blas(not is_dense):
+        found = eigen.iterate(
+            lambda block: combine(along(block)) if is_tall else along(combine(block)),
+            min(X.shape),
+            request.most,
+            X.dtype,
+            _iteration_budget(X, request),
+        )
     if found is None or not _resolves(found[0], request.most, moments, X.dtype):
         return None
     return Axes(moments, found[0], found[1] if is_tall else _unit_rows(combine(found[1])))

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..primitives.losses import softmax
+from ..primitives.pieces import csr_piece, float_type, is_ready, pieces
 from ..runtime import Array, Floats, jit, map_blocks
 from ..runtime.arrays import CACHE_LINE
 from ..simd import (
@@ -34,8 +35,8 @@ class Scorer(Protocol):
     def nanoseconds(self, X: Any) -> float:
         """The rough cost of a row."""
 
-    def fill(self, X: Any, start: int, stop: int, want: int, out: Array, labels: Array) -> bool:
-        """Score these rows, `deliver` them, and return whether they and the scores were valid."""
+    def fill(self, X: Any, want: int, out: Array, labels: Array) -> bool:
+        """Score dense rows or CSR's three arrays, `deliver`, and say whether all was finite."""
 
 
 def new_scratch(n_rows: int, width: int, step: int, dtype: np.dtype[Any]) -> Floats:
@@ -99,15 +100,16 @@ def deliver(
 
 def score(model: Scorer, X: Any, want: int) -> tuple[Array, bool]:
     """What is wanted for each row of `X`, in its dtype, and whether all of it is valid."""
-    n_rows = X.shape[0]
+    n_rows, is_dense = X.shape[0], isinstance(X, np.ndarray)
     labels = np.empty(n_rows if want == LABELS else 0, np.intp)
-    out = np.empty((n_rows - len(labels), model.n_outputs), X.dtype)
+    out = np.empty((n_rows - len(labels), model.n_outputs), float_type(X))
 
     def fill(start: int, stop: int) -> bool:
-        return model.fill(X, start, stop, want, out, labels)
+        parts = pieces(X, start, stop) if is_dense else [csr_piece(X, start, stop)]
+        return all(model.fill(piece, want, out[rows], labels[rows]) for rows, piece in parts)
 
-    if n_rows == 1:
-        is_valid = fill(0, 1)
+    if n_rows == 1 and is_dense and is_ready(X):
+        is_valid = model.fill(X, want, out, labels)
     else:
         is_valid = all(map_blocks(fill, n_rows, model.nanoseconds(X), multiple=CHUNK))
     return labels if want == LABELS else out, is_valid

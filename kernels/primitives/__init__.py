@@ -3,6 +3,7 @@
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
 from .moments import Moments, measure, measure_sparse
+from .pieces import float_type
 from .select import SELECT_PADDING, first_bits, select, select_in_lanes
 from .shortlist import (
     Shortlists,
@@ -29,6 +30,7 @@ __all__ = [
     "empty_shortlists",
     "find_root",
     "first_bits",
+    "float_type",
     "integer_below",
     "is_crowded",
     "largest_magnitude",

@@ -29,6 +29,7 @@ from ..simd import (
     tile_width,
     where,
 )
+from .pieces import pieces
 from .stripes import accumulate, class_and_weight
 
 PRODUCT = Product()
@@ -82,8 +83,6 @@ def _add_products(panels: Floats, depth: int, products: Floats) -> None:
 @jit(compact=True)
 def _add_rows(
     rows: Rows,
-    start: int,
-    stop: int,
     origins: Floats,
     sums: Floats,
     panels: Floats | None,
@@ -91,7 +90,7 @@ def _add_rows(
 ) -> None:
     X, codes, weights = rows
     n_columns, step, zero, depth = X.shape[1], sums.shape[2], registers(sums, 1), 0
-    for row in range(start, stop):
+    for row in range(len(X)):
         code, weight = class_and_weight(codes, weights, row)
         if weight == 0:
             continue
@@ -150,7 +149,9 @@ def sum_deviations(
 
     def add_rows(stripe: tuple[Floats, Floats], start: int, stop: int) -> None:
         panels = None if product_dtype is None else _zeros((n_panels, DEPTH, width), product_dtype)
-        _add_rows(rows, start, stop, padded, stripe[0], panels, stripe[1])
+        for part, piece in pieces(rows.X, start, stop):
+            run = Rows(piece, rows.codes[part], rows.weights[part])
+            _add_rows(run, padded, stripe[0], panels, stripe[1])
 
     (sums, products), *others = accumulate(
         add_rows,

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..runtime import Floats, Indices, jit
+from ..runtime import Floats, Indices, jit, limit_threads, map_blocks, readonly
 from .deviations import Rows, sum_deviations
 from .stripes import ONE_CLASS, UNWEIGHTED, class_and_weight
 
@@ -84,7 +84,7 @@ def _first_rows(rows: Rows, n_classes: int) -> Floats:
     """A row of each class. As an origin, it gives a constant column squares of exactly zero."""
     firsts = np.full(n_classes, -1)
     _find_first_rows(rows.codes, rows.weights, len(rows.X), firsts)
-    origins = rows.X[firsts]
+    origins = rows.X[firsts].astype(np.float64)
     return np.where(np.isfinite(origins), origins, 0)
 
 
@@ -122,23 +122,40 @@ def measure(
         return _about(rows, moments.means, scatter)[0] if cancelled else moments
 
 
+@jit(compact=True)
+def _add_stored(
+    rows: tuple[Floats, Indices, Indices], weights: Floats, start: int, stop: int, cells: Floats
+) -> None:
+    """Welford's update of each column's weight, mean and squares; then the weight with NaN too."""
+    values, columns, starts = rows
+    for row in range(start, stop):
+        weight = weights[row]
+        for entry in range(starts[row], starts[row + 1] if weight > 0 else 0):
+            value, cell = values[entry], cells[columns[entry]]
+            cell[3] += weight
+            if value == value:
+                before, gap = cell[0], value - cell[1]
+                cell[0] = before + weight
+                step = gap * (weight / cell[0])
+                cell[1] += step
+                cell[2] += before * step * gap
+
+
 def measure_sparse(X: Any, weights: Floats = UNWEIGHTED) -> Moments:
-    """The moments of each column of a CSR array without duplicates, its zeros included."""
-    n_rows, n_columns = X.shape
-    weights = weights if len(weights) else np.ones(n_rows)
-    stored_weights, is_present = np.repeat(weights, np.diff(X.indptr)), ~np.isnan(X.data)
-    kept = is_present & (stored_weights > 0)
-    columns, values, kept_weights = X.indices[kept], X.data[kept], stored_weights[kept]
-
-    def by_column(terms: Floats) -> Floats:
-        return np.bincount(columns, terms, n_columns)[None].astype(np.float64)
-
-    origins = np.zeros(n_columns)
-    origins[columns] = values
-    totals = by_column(kept_weights)
+    """The moments of each column of a CSR array, its zeros included."""
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    weights = weights if len(weights) else readonly(np.ones(X.shape[0]))
+    rows, cells = (readonly(X.data), X.indices, X.indptr), np.zeros((X.shape[1], 4))
+    with limit_threads(1):  # Blocks run in order, and are there for Ctrl-C.
+        map_blocks(
+            lambda start, stop: _add_stored(rows, weights, start, stop, cells),
+            len(weights),
+            1 + X.nnz / len(weights),
+        )
+    totals, means, squares, stored = cells.T[:, None]
+    # Summed in the kernel's order, a full column is left with exactly no zeros.
+    zeros = Moments(weights.cumsum()[-1] - stored, np.zeros_like(means), np.zeros_like(means))
     with np.errstate(invalid="ignore", over="ignore"):
-        means = origins + _share(by_column(kept_weights * (values - origins[columns])), totals)
-        stored = Moments(totals, means, by_column(kept_weights * (values - means[0, columns]) ** 2))
-        # Summed in the order that `bincount` sums, a full column is left with exactly no zeros.
-        unstored = weights.cumsum()[-1] - np.bincount(X.indices, stored_weights, n_columns)[None]
-        return stored.merged(Moments(unstored, np.zeros_like(means), np.zeros_like(means)))
+        return Moments(totals, means, squares).merged(zeros)

@@ -1,6 +1,7 @@
 """How kernels are compiled, cached and run on threads."""
 
 from .arrays import Array, Floats, Indices, aligned_empty, readonly
+from .blas import serial_blas
 from .jit import jit
 from .strategies import strategy
 from .target import REGISTER_BITS, REGISTER_COUNT
@@ -19,6 +20,7 @@ __all__ = [
     "map_blocks",
     "map_tasks",
     "readonly",
+    "serial_blas",
     "strategy",
     "thread_count",
 ]

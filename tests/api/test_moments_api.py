@@ -88,11 +88,16 @@ def test_units_change_nothing(model, shape):
 
 
 @every_model
-def test_bad_values_are_named(model):
-    X, y = blobs()
-    fitted, bad = clone(model).fit(X, y), X.copy()
+@pytest.mark.parametrize("n_rows", [300, 9000])
+def test_bad_values_are_named(model, n_rows):
+    X, y = blobs(n_rows)
+    fitted, bad = clone(model).fit(X, y), X.copy(order="F")
     bad[77, 4] = np.inf
-    for call in (lambda: answers(fitted, bad), lambda: fitted.partial_fit(bad, y)):
+    for call in (
+        lambda: answers(fitted, bad),
+        lambda: fitted.partial_fit(bad, y),
+        lambda: fitted.fit(bad, y, sample_weight=np.arange(n_rows) != 77),
+    ):
         with pytest.raises(ValueError, match=r"infinity.* at row 77, column 4"):
             call()
     with pytest.raises(ValueError, match="overflow"):
@@ -101,17 +106,20 @@ def test_bad_values_are_named(model):
 
 
 @every_model
-def test_fitting_a_memory_map_makes_no_copy(model, tmp_path):
+@pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("f8", "F"), ("u1", "C"), (">f8", "F")])
+def test_fitting_a_memory_map_makes_no_copy(model, dtype, order, tmp_path):
     X, y = blobs(50_000, 40)
-    np.save(tmp_path / "X.npy", X)
+    X = X.round()
+    np.save(tmp_path / "X.npy", X.astype(dtype, order=order))
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    expected = answers(clone(model).fit(X, y), X[:9])
+    expected = answers(clone(model).fit(X, y), X)
+    assert_array_equal(answers(clone(model).fit(mapped, y), mapped), expected)
     tracemalloc.start()
-    fitted = clone(model).fit(mapped, y)
+    with fastml.threads(2):
+        clone(model).fit(mapped, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 4
-    assert_array_equal(answers(fitted, X[:9]), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

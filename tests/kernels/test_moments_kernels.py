@@ -30,6 +30,14 @@ def test_moments_match_two_passes(n_columns, dtype, tolerance):
     assert_allclose(found.scatter, weights * centred.T @ centred, rtol=0, atol=1000 * tolerance)
 
 
+def test_sparse_and_column_major_rows_give_the_same_moments():
+    X, weights, _ = table(700, 70)
+    X = readonly(np.where(X > 8, np.nan, X * (X > 4)))
+    expected = primitives.measure(X, weights)[:3]
+    assert_array_equal(primitives.measure(readonly(np.asfortranarray(X)), weights)[:3], expected)
+    assert_allclose(primitives.measure_sparse(sparse.csr_array(X), weights)[:3], expected)
+
+
 def test_an_outlying_origin_costs_no_accuracy():
     X, weights, _ = map(np.array, table(300, 3))
     X[0], weights[0] = 1e9, 1e-30
