@@ -61,7 +61,7 @@ def affine_map(
     """Pack `weights`, which has a row for each output. Sparse rows need a centre of zero."""
     n_outputs, n_features = weights.shape
     register = tile_width(dtype) // TILE_REGISTERS
-    width = register * next((n for n in (1, 2) if n_outputs <= n * register), TILE_REGISTERS)
+    width = register if n_outputs <= register else 2 * register
     n_panels = max(1, math.ceil(n_outputs / width))
     panels = aligned_empty((n_panels, n_features, width), dtype)
     panels[-1] = 0
@@ -95,9 +95,7 @@ def _multiply_chunk(
 ) -> float:
     if panels.shape[2] == lanes(panels):
         return _multiply(registers(panels, 1), rows, count, panels, bias, scores)
-    if TILE_REGISTERS > 2 and panels.shape[2] == 2 * lanes(panels):
-        return _multiply(registers(panels, 2), rows, count, panels, bias, scores)
-    return _multiply(registers(panels, TILE_REGISTERS), rows, count, panels, bias, scores)
+    return _multiply(registers(panels, 2), rows, count, panels, bias, scores)
 
 
 @jit(compact=True)

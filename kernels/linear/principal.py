@@ -23,6 +23,7 @@ from .scores import SCORES, score
 
 # The least share of the largest eigenvalue that squaring resolves, by item size.
 RESOLUTION = {4: 1e-3, 8: 1e-9}
+CLEAR_GAP = 1e-4  # If all resolved eigenvalues are above this share, only the rest are read again.
 SINGLE_RANGE = 1e-15, 1e30  # Sums of squares that float32 products hold with room to spare.
 SINGLE_FROM = 48  # With fewer columns, float64 products cost little beside the read.
 SLAB = 1 << 21
@@ -121,9 +122,13 @@ def _scatter_eigenpairs(moments: Moments, most: int) -> tuple[Floats, Floats, in
 def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
     """If columns are nearly dependent, read again along axes that make them independent."""
     scales, values, vectors = eigen.correlation_eigenpairs(moments.scatter)
-    if values[-1] > RESOLUTION[8] * values[0]:
-        return np.asarray(np.sqrt(values)[:, None] * vectors * scales)
-    rotation = affine_map(moments.means[0], vectors / np.where(scales > 0, scales, 1), 0.0)
+    root = np.asarray(np.sqrt(values)[:, None] * vectors * scales)
+    known = np.count_nonzero(values > RESOLUTION[8] * values[0])
+    if known == len(values):
+        return root
+    if values[known - 1] < CLEAR_GAP * values[0]:
+        known = 0
+    rotation = affine_map(moments.means[0], vectors[known:] / np.where(scales > 0, scales, 1), 0.0)
 
     def measure_rotated(rows: slice) -> Moments:
         rotated = score(rotation, readonly(np.asarray(X[rows], np.float64)), SCORES)[0]
@@ -131,7 +136,9 @@ def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
 
     length = max(SLAB // X.shape[1], X.shape[1])
     slabs = (measure_rotated(slice(at, at + length)) for at in range(0, len(X), length))
-    return np.asarray(eigen.square_root(reduce(Moments.merged, slabs).scatter) @ (vectors * scales))
+    rotated_root = eigen.square_root(reduce(Moments.merged, slabs).scatter)
+    root[known:] = rotated_root @ (vectors[known:] * scales)
+    return root
 
 
 def axes_of_root(root: Floats, moments: Moments, request: Request) -> Axes:

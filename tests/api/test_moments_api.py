@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastml
 from fastml.decomposition import PCA
@@ -160,6 +161,20 @@ def test_components_match_an_svd(shape, dtype, smallest):
     assert model.components_.dtype == model.transform(X).dtype == dtype
     assert_allclose(model.singular_values_, values[:6], rtol=1e-5)
     assert_allclose(model.components_, vectors[:6] * signs[:, None], atol=1e-5)
+
+
+def test_a_nearly_dependent_column_keeps_its_small_variance():
+    X = normal(500, 4)
+    X[:, 3] = X[:, 0] - X[:, 1] + 1e-10 * X[:, 3]
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(PCA().fit(X).singular_values_, expected, rtol=1e-5)
+
+
+def test_blas_gets_its_threads_back():
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        PCA().fit(normal(200, 40))
+        assert threadpool_info()[: len(before)] == before
 
 
 def test_batches_keep_small_components():
