@@ -28,10 +28,6 @@ from .sparse import as_dense_or_csr, is_sparse
 CONVERTED_WHOLE = 1 << 15  # Larger tables go to the kernels in any order and dtype, uncopied.
 
 
-def _is_complete(moments: primitives.Moments, n_rows: int) -> bool:
-    return moments.is_finite() and bool((moments.weights == n_rows).all())
-
-
 def as_priors(priors: Data, name: str, n_classes: int) -> Floats:
     """One non-negative number for each class, not all zero."""
     if np.shape(priors) != (n_classes,):
@@ -115,7 +111,11 @@ class OneReadEstimator(Estimator):
             return primitives.UNWEIGHTED
         weights = as_weights(sample_weight, X.shape[0])
         # Kernels pass over rows of zero weight.
-        if not (weights.all() or is_sparse(X) or _is_complete(primitives.measure(X), len(X))):
+        if not (
+            weights.all()
+            or is_sparse(X)
+            or primitives.measure(X, skip_nan=self._takes_nan).is_finite()
+        ):
             self._check_values(X)
         return weights
 

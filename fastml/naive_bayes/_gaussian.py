@@ -58,7 +58,9 @@ class GaussianNB(_NaiveBayes):
             X, y, sample_weight, reset=reset, classes=classes
         )
         n_classes = len(self.classes_)
-        moments = self._checked(primitives.measure(rows, weights, codes, n_classes), rows)
+        moments = self._checked(
+            primitives.measure(rows, weights, codes, n_classes, skip_nan=True), rows
+        )
         counts = np.bincount(codes, weights if len(weights) else None, n_classes).astype(float)
         if not reset:
             moments = primitives.Moments(*self._moments).merged(moments)

@@ -1,5 +1,6 @@
 """Z-scores."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -95,7 +96,11 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
         for name in ("copy", "with_mean", "with_std"):
             check_flag(name, getattr(self, name))
         rows = self._read(X, reset=reset)
-        measure = primitives.measure_sparse if is_sparse(rows) else primitives.measure
+        measure = (
+            primitives.measure_sparse
+            if is_sparse(rows)
+            else partial(primitives.measure, skip_nan=True)
+        )
         moments = self._checked(measure(rows, self._read_weights(sample_weight, rows)), rows)
         if not reset:
             moments = primitives.Moments(*self._moments).merged(moments)

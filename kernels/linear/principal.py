@@ -123,7 +123,7 @@ def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
     """If columns are nearly dependent, read again along axes that make them independent."""
     scales, values, vectors = eigen.correlation_eigenpairs(moments.scatter)
     root = np.asarray(np.sqrt(values)[:, None] * vectors * scales)
-    known = np.count_nonzero(values > RESOLUTION[8] * values[0])
+    known = int(np.count_nonzero(values > RESOLUTION[8] * values[0]))
     if known == len(values):
         return root
     if values[known - 1] < CLEAR_GAP * values[0]:

@@ -1,8 +1,8 @@
 """The one read behind all moments: sums of each row's deviation from its class's origin.
 
-With d = x - origin, it finds Σw, Σwd and Σwd² for each class and column, in float64 and skipping
-NaN. Where asked, it also finds Σwddᵀ over all classes: √w·d goes into panels that stay in cache,
-and the register tile multiplies them by themselves.
+With d = x - origin, it finds Σw, Σwd and Σwd² for each class and column, in float64. Where asked,
+it also finds Σwddᵀ over all classes: √w·d goes into panels that stay in cache, and the register
+tile multiplies them by themselves.
 """
 
 import math
@@ -40,6 +40,7 @@ class Rows(NamedTuple):
     X: Floats
     codes: Indices
     weights: Floats
+    skip_nan: bool
 
 
 @jit(inline=True)
@@ -88,8 +89,9 @@ def _add_rows(
     panels: Floats | None,
     products: Floats,
 ) -> None:
-    X, codes, weights = rows
+    X, codes, weights, skip_nan = rows
     n_columns, step, zero, depth = X.shape[1], sums.shape[2], registers(sums, 1), 0
+    counts_all = splat(zero, 1 if skip_nan else 0) == 0
     for row in range(len(X)):
         code, weight = class_and_weight(codes, weights, row)
         if weight == 0:
@@ -101,7 +103,7 @@ def _add_rows(
             if panels is not None:
                 width = panels.shape[2]
                 store(panels, _place(column, width) + depth * width, deviation * root)
-            is_present, at = values == values, 3 * code * step + column
+            is_present, at = (values == values) | counts_all, 3 * code * step + column
             deviation = where(is_present, deviation, 0)
             weighted = deviation * weight
             store(sums, at, load(sums, at) + where(is_present, splat(zero, weight), 0))
@@ -150,7 +152,7 @@ def sum_deviations(
     def add_rows(stripe: tuple[Floats, Floats], start: int, stop: int) -> None:
         panels = None if product_dtype is None else _zeros((n_panels, DEPTH, width), product_dtype)
         for part, piece in pieces(rows.X, start, stop):
-            run = Rows(piece, rows.codes[part], rows.weights[part])
+            run = Rows(piece, rows.codes[part], rows.weights[part], rows.skip_nan)
             _add_rows(run, padded, stripe[0], panels, stripe[1])
 
     (sums, products), *others = accumulate(

@@ -29,21 +29,21 @@ PILOT_ROWS = 256
 
 
 class Moments(NamedTuple):
-    """All float64. The first three are (n_classes, n_columns), and leave NaN values out."""
+    """All float64. The first three are (n_classes, n_columns)."""
 
     weights: Floats
     means: Floats
     """Zero where there is no weight."""
     squares: Floats
     scatter: Any = None
-    """(n_columns, n_columns) or None. A NaN in the data makes it NaN."""
+    """(n_columns, n_columns) or None."""
 
     @property
     def variances(self) -> Floats:
         return _share(self.squares, self.weights)
 
     def is_finite(self) -> bool:
-        """False if the data held infinity, overflowed, or put NaN in the scatter."""
+        """False if the data overflowed, or held infinity or a NaN that was not skipped."""
         trace = 0 if self.scatter is None else self.scatter.trace()
         return bool(np.isfinite(self.squares.max() + trace))
 
@@ -109,13 +109,14 @@ def measure(
     n_classes: int = 1,
     *,
     scatter: DTypeLike | None = None,
+    skip_nan: bool = False,
 ) -> Moments:
     """The moments of read-only rows. `scatter` asks for it, and is the dtype of its products."""
-    rows = Rows(X, codes, weights)
+    rows = Rows(X, codes, weights, skip_nan)
     with np.errstate(invalid="ignore", over="ignore"):  # Callers ask `is_finite`.
         origins = _first_rows(rows, n_classes)
         if scatter == np.float32:  # It has no bits to spare, so start nearer to the means.
-            pilot = Rows(X[:PILOT_ROWS], codes[:PILOT_ROWS], weights[:PILOT_ROWS])
+            pilot = Rows(X[:PILOT_ROWS], codes[:PILOT_ROWS], weights[:PILOT_ROWS], skip_nan)
             near = _about(pilot, origins, None)[0]
             origins = np.where(near.weights > 0, near.means, origins)
         moments, cancelled = _about(rows, origins, scatter)
@@ -142,7 +143,7 @@ def _add_stored(
 
 
 def measure_sparse(X: Any, weights: Floats = UNWEIGHTED) -> Moments:
-    """The moments of each column of a CSR array, its zeros included."""
+    """The moments of each column of a CSR array, with its zeros and without its NaN."""
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

@@ -123,6 +123,15 @@ def test_fitting_a_memory_map_makes_no_copy(model, dtype, order, tmp_path):
     assert peak < X.nbytes / 4
 
 
+@pytest.mark.parametrize("shape", [(300, 5), (21, 90), (800, 700)])
+@pytest.mark.parametrize("model", [PCA(3), LDA(), LDA(shrinkage="auto"), MultinomialNB()], ids=repr)
+def test_nan_is_named_on_every_route(model, shape):
+    X, y = blobs(*shape)
+    X[7] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7, column 0"):
+        clone(model).fit(X, y)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_constant_column_scales_to_zeros(dtype):
     X = np.full((777, 2), 83.37, dtype)

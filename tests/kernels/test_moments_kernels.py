@@ -33,8 +33,10 @@ def test_moments_match_two_passes(n_columns, dtype, tolerance):
 def test_sparse_and_column_major_rows_give_the_same_moments():
     X, weights, _ = table(700, 70)
     X = readonly(np.where(X > 8, np.nan, X * (X > 4)))
-    expected = primitives.measure(X, weights)[:3]
-    assert_array_equal(primitives.measure(readonly(np.asfortranarray(X)), weights)[:3], expected)
+    expected = primitives.measure(X, weights, skip_nan=True)[:3]
+    assert_array_equal(
+        primitives.measure(readonly(np.asfortranarray(X)), weights, skip_nan=True)[:3], expected
+    )
     assert_allclose(primitives.measure_sparse(sparse.csr_array(X), weights)[:3], expected)
 
 
