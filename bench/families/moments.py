@@ -37,7 +37,7 @@ def contender(library, threads, name, settings, method, X, y):
 def loss(model, name, X, y, **_):
     """The error of the z-scores, the variance that PCA leaves, or the share of wrong labels."""
     if name == SCALER:
-        return abs(model.transform(X[: model.n_samples_seen_]).mean(axis=0, dtype=float)).max()
+        return abs(model.transform(X[: int(model.n_samples_seen_)]).mean(axis=0, dtype=float)).max()
     if name == PCA:
         centred = X[: model.n_samples_] - model.mean_.astype(float)
         return 1 - np.sum((centred @ model.components_.T) ** 2) / np.sum(centred**2)
