@@ -75,10 +75,8 @@ def _add_products(panels: Floats, depth: int, products: Floats) -> None:
     """Add to the upper triangle of `products`, and to a little below it."""
     if panels.shape[2] == lanes(panels):
         _add_panel_products(registers(panels, 1), panels, depth, products)
-    elif TILE_REGISTERS > 2 and panels.shape[2] == 2 * lanes(panels):
-        _add_panel_products(registers(panels, 2), panels, depth, products)
     else:
-        _add_panel_products(registers(panels, TILE_REGISTERS), panels, depth, products)
+        _add_panel_products(registers(panels, 2), panels, depth, products)
 
 
 @jit(compact=True)
@@ -133,9 +131,8 @@ def _zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Floats:
 
 def _panel_width(n_columns: int, dtype: DTypeLike) -> int:
     """Narrow panels waste less on padding and below the diagonal; wide ones load less."""
-    wide = tile_width(dtype)
-    register = wide // TILE_REGISTERS
-    return wide if n_columns > 4 * wide else 2 * register if n_columns > 3 * register else register
+    register = tile_width(dtype) // TILE_REGISTERS
+    return 2 * register if n_columns > 3 * register else register
 
 
 def sum_deviations(
