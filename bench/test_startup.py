@@ -1,12 +1,17 @@
 """Times a fresh process that makes one small call: with an empty cache, a warm one, and sklearn."""
 
+import compileall
 import os
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
+import fastml
 from bench.families import FAMILIES
+from fastml.kernels import runtime
 
 SCRIPTS = [
     pytest.param(name, script, id=f"startup: {family.key}: {name}")
@@ -15,19 +20,24 @@ SCRIPTS = [
 ]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _bytecode():
+    compileall.compile_dir(Path(fastml.__file__).parent, quiet=1)
+    compileall.compile_dir(Path(runtime.__file__).parents[1], quiet=1)
+
+
 @pytest.mark.parametrize("contender", ["empty cache", "warm cache", "scikit-learn"])
 @pytest.mark.parametrize(("name", "script"), SCRIPTS)
-def test_startup(benchmark, tmp_path, name, script, contender):
+def test_startup(benchmark, tmp_path_factory, name, script, contender):
     if contender == "scikit-learn" and "{library}" not in script:
         pytest.skip("does not do this job")
     library = "sklearn" if contender == "scikit-learn" else "fastml"
     command = [sys.executable, "-c", "import numpy as np\n" + script.replace("{library}", library)]
-
-    def run(cache):
-        settings = {"NUMBA_CACHE_DIR": str(tmp_path / cache), "PYTHONDONTWRITEBYTECODE": ""}
-        subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
+    # The run with an empty cache fills it for the next contender.
+    cache = tmp_path_factory.getbasetemp() / name
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
+    run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
 
     benchmark.group = f"startup: {name}"
     benchmark.extra_info.update(family="startup", case=name, contender=contender)
-    run("warm cache")
-    benchmark.pedantic(run, (contender,), rounds=1 if contender == "empty cache" else 5)
+    benchmark.pedantic(run, rounds=1 if contender == "empty cache" else 3)

@@ -2,9 +2,11 @@
 
 import inspect
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
 
 import fastml
+from tests.reference import cloud
 
 MODULES = [fastml, *filter(inspect.ismodule, (getattr(fastml, name) for name in fastml.__all__))]
 PUBLIC = {
@@ -19,3 +21,23 @@ ESTIMATORS = [
     for member in CLASSES.values()
     if issubclass(member, BaseEstimator) and "X" in inspect.signature(member.fit).parameters
 ]
+
+X = cloud("normal", 90, 3) + np.arange(90)[:, None] % 3 * 6
+X -= X.min()  # Some estimators take only counts.
+LABELS = np.arange(90) % 3
+SETTINGS = {"random_state": 0, "n_clusters": 3}
+
+
+def make(cls):
+    return cls(**{name: value for name, value in SETTINGS.items() if name in cls().get_params()})
+
+
+def fitted(cls, data=X):
+    model = make(cls)
+    return model.fit(data, X[:, 0] if is_regressor(model) else LABELS)
+
+
+def answers(model, data):
+    names = "predict_proba", "transform", "predict", "kneighbors"
+    method = next((name for name in names if hasattr(model, name)), None)
+    return getattr(model, method)(data) if method else model.labels_

@@ -1,6 +1,7 @@
 """What the estimators add to scikit-learn's: each remedy, and each way that a fit can end."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -223,11 +224,20 @@ def test_reaching_the_cap_warns_and_the_bar_shows_the_loss(solver, capsys):
     assert f"loss={model.loss_:.3g}" in capsys.readouterr().err
 
 
+@pytest.fixture
+def _ctrl_c_is_heard():
+    """A job that a shell starts in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_ctrl_c_is_heard")
 @pytest.mark.parametrize("n_init", [1, 3])
 def test_ctrl_c_ends_an_endless_fit_and_keeps_the_old_model(n_init):
     model = classifier().fit(X, y)
     before = model.predict_proba(X)
-    model.set_params(max_iter=10**9, n_iter_no_change=np.inf, n_init=n_init)
+    model.set_params(max_iter=10**5, n_iter_no_change=np.inf, n_init=n_init)
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :30], y)

@@ -10,36 +10,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.catalogue import CLASSES, ESTIMATORS
-from tests.reference import cloud
-
-X = cloud("normal", 90, 3) + np.arange(90)[:, None] % 3 * 6
-X -= X.min()  # Some estimators take only counts.
-LABELS = np.arange(90) % 3
-SETTINGS = {"random_state": 0, "n_clusters": 3}
+from tests.catalogue import CLASSES, ESTIMATORS, LABELS, X, answers, fitted, make
 
 every_estimator = pytest.mark.parametrize("cls", ESTIMATORS)
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-
-def make(cls):
-    return cls(**{name: value for name, value in SETTINGS.items() if name in cls().get_params()})
-
-
-def answers(model, data):
-    method = next(
-        (name for name in ("predict", "transform", "kneighbors") if hasattr(model, name)), None
-    )
-    return getattr(model, method)(data) if method else model.labels_
-
-
-def fitted(cls, data=X):
-    model = make(cls)
-    return model.fit(data, X[:, 0] if is_regressor(model) else LABELS)
 
 
 def waivers(estimator):

@@ -1,0 +1,61 @@
+"""Models pickled by a release open in every later one, and give the answers that they gave then.
+
+`python -m tests.contracts.test_released_pickles` stores those that the present format lacks. A
+stored file never changes.
+"""
+
+import pickle
+from functools import partial
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from fastml import mdp, neighbors
+from fastml._core.persistence import FORMAT
+from tests.catalogue import ESTIMATORS, X, answers, fitted
+
+FOLDER = Path(__file__).parents[1] / "pickles"
+
+
+def shop():
+    def step(state, action):
+        yield from [(0.5, "worn", 3), (0.5, None, 1)] if action == "run" else [(1, "good", -1)]
+
+    return mdp.MDP.from_function(["good", "worn"], ["run", "mend"], step, gamma=0.9)
+
+
+# How to make each kind of model, and what to ask of it.
+KINDS = {cls.__name__: (partial(fitted, cls), answers) for cls in ESTIMATORS} | {
+    "KDTree": (lambda: neighbors.KDTree(X, w=[1, 2, 3]), lambda tree, data: tree.query(data, 2)),
+    "MDP": (shop, lambda model, _: mdp.solve(model, tol=1e-10).values),
+    "Solution": (lambda: mdp.solve(shop()), lambda solution, _: solution.q_values),
+    "QLearning": (
+        lambda: mdp.QLearning(n_episodes=9, random_state=0).fit(shop()),
+        lambda learner, _: learner.q_values_,
+    ),
+}
+
+
+def path_for(name):
+    return FOLDER / f"format_{FORMAT}" / f"{name}.pickle"
+
+
+def test_every_kind_is_stored():
+    assert [name for name in KINDS if not path_for(name).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.pickle")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_a_stored_model_answers_as_it_did(path):
+    model, data, expected = pickle.loads(path.read_bytes())
+    assert_allclose(KINDS[path.stem][1](model, data), expected, rtol=1e-9, atol=1e-12)
+
+
+if __name__ == "__main__":
+    for name, (make, ask) in KINDS.items():
+        if not path_for(name).exists():
+            model, data = make(), X[:9] + 0.1
+            path_for(name).parent.mkdir(parents=True, exist_ok=True)
+            path_for(name).write_bytes(pickle.dumps((model, data, ask(model, data))))
