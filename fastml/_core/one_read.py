@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, wraps
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -25,6 +25,8 @@ from .gate import (
 from .labels import as_labels, encode_labels
 from .sparse import as_dense_or_csr, is_sparse
 
+Packer: TypeAlias = Callable[..., linear.Scorer]
+
 CONVERTED_WHOLE = 1 << 15  # Larger tables go to the kernels in any order and dtype, uncopied.
 
 
@@ -42,17 +44,24 @@ def log_or_minus_infinity(values: Floats) -> Floats:
         return np.log(values)
 
 
-def packed(make: Callable[..., linear.Scorer]) -> Callable[..., linear.Scorer]:
-    """Decorate a method that lays out a model for a kernel, so that it runs once for each fit."""
+def packed(*sources: str) -> Callable[[Packer], Packer]:
+    """Decorate a method that lays out a model for a kernel from the attributes `sources`.
 
-    @wraps(make)
-    def remembered(self: "OneReadEstimator", *options: object) -> linear.Scorer:
-        made, key = self._packed, (make, options)
-        if key not in made:
-            made[key] = make(self, *options)
-        return made[key]
+    It runs again only after a fit, or if the user has changed one of those, even in place.
+    """
 
-    return remembered
+    def decorate(make: Packer) -> Packer:
+        @wraps(make)
+        def remembered(self: "OneReadEstimator", *options: object) -> linear.Scorer:
+            made, key = self._packed, (make, options)
+            contents = [np.asarray(getattr(self, name)).tobytes("A") for name in sources]
+            if key not in made or made[key][0] != contents:
+                made[key] = contents, make(self, *options)
+            return made[key][1]
+
+        return remembered
+
+    return decorate
 
 
 class OneReadEstimator(Estimator):
@@ -63,14 +72,8 @@ class OneReadEstimator(Estimator):
     _derived = ("_packed",)
 
     @cached_property
-    def _packed(self) -> dict[object, linear.Scorer]:
+    def _packed(self) -> dict[object, tuple[list[bytes], linear.Scorer]]:
         return {}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Assigning a fitted attribute drops the packed forms that were made from it."""
-        if name[-1] == "_":
-            self.__dict__["_packed"] = {}
-        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -217,7 +217,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
             deviations > np.maximum(rounding, 1e-15 * largest), deviations, largest or 1
         )
 
-    @packed
+    @packed("components_", "mean_", "singular_values_")
     def _projection(self, dtype: Any, for_sparse: bool, whiten: bool) -> linear.AffineMap:
         axes = self.components_ / self._deviations()[:, None] if whiten else self.components_
         if for_sparse:

@@ -250,14 +250,14 @@ class LinearDiscriminantAnalysis(
             return np.diff(self._weights, axis=0), np.diff(self._offsets)
         return self._weights, self._offsets
 
-    @packed
+    @packed("xbar_")
     def _scorer(self) -> linear.AffineMap:
         return linear.affine_map(self.xbar_, self._weights, self._offsets)
 
-    @packed
+    @packed("xbar_")
     def _decider(self) -> linear.AffineMap:
         return linear.affine_map(self.xbar_, *self._contrasts())
 
-    @packed
+    @packed("xbar_", "scalings_")
     def _projection(self) -> linear.AffineMap:
         return linear.affine_map(self.xbar_, self.scalings_.T[: self._n_features_out], 0.0)

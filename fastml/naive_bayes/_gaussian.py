@@ -85,7 +85,7 @@ class GaussianNB(_NaiveBayes):
             raise ValueError("priors is zero for every class that has samples.")
         return priors
 
-    @packed
+    @packed("theta_", "var_", "class_prior_", "class_count_")
     def _scorer(self) -> linear.Gaussians:
         varies = (self.var_ >= np.finfo(np.float64).tiny).all(axis=0)
         variances = np.where(varies, self.var_, 1)

@@ -116,7 +116,7 @@ class MultinomialNB(_NaiveBayes):
             return np.maximum(alpha, LEAST_ALPHA)
         return alpha
 
-    @packed
+    @packed("feature_log_prob_", "class_log_prior_")
     def _scorer(self) -> linear.AffineMap:
         weights = np.maximum(self.feature_log_prob_, IMPOSSIBLE)
         return linear.affine_map(0.0, weights, self.class_log_prior_)

@@ -214,11 +214,13 @@ def test_all_components_are_orthonormal_and_invert(X, whiten):
         assert_allclose(variances, np.arange(min(X.shape)) < rank, atol=1e-7)
 
 
-def test_assigning_components_changes_the_transform():
+def test_editing_components_changes_the_transform():
     model = PCA(2).fit(X := normal(30, 4))
     before = model.transform(X)
     model.components_ *= -1
     assert_array_equal(model.transform(X), -before)
+    model.components_[0] *= -1
+    assert_array_equal(model.transform(X), before * [1, -1])
 
 
 @pytest.mark.parametrize("shape", [(300, 5), (21, 90)])
