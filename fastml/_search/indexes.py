@@ -15,6 +15,8 @@ ALGORITHMS = ("auto", "kd_tree", "ball_tree", "brute")
 # Up to here the tree wins on any data. Beyond, a few searches show whether it does.
 FEW_FEATURES = 5
 N_PROBES = 24
+# If brute force takes no longer than so many visits, a tree is not worth building to try.
+LEAST_VISITS = 20
 PILOT_POINTS = 2048
 
 
@@ -131,10 +133,12 @@ class BruteIndex(Index):
 def _tree_if_faster(space: Space, points: Floats, k: int) -> TreeIndex | None:
     """Data of many columns often lies near a few dimensions, which only a search can tell."""
     n, depth = points.shape
-    # Nanoseconds for a search, in proportions that held on AVX2 and AVX-512.
+    # Nanoseconds for a search, as measured on AVX-512. Only the proportions matter.
     filtered = distances.filter_pays(space.metric, n, depth, k)
     brute = 60 * k + (600 + n * (depth + 12) / 220 if filtered else n * (depth + 3) / 60)
     per_visit = 14 + 1.3 * depth
+    if brute < LEAST_VISITS * per_visit:
+        return None
     if n > 4 * PILOT_POINTS:
         # A tree on a sample is cheap, and one that prunes nothing there will not prune later.
         some = runtime.readonly(points[:: n // PILOT_POINTS].copy())
