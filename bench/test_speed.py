@@ -5,6 +5,7 @@ import time
 import timeit
 
 import pytest
+from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from bench.contest import OURS
@@ -19,6 +20,12 @@ ENTRIES = [
     for name in family.contenders
 ]
 our_losses = {}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _scikit_learn_first():
+    """It lists the loaded BLAS libraries once. With faiss's among them, it runs on one thread."""
+    KMeans(1).fit([[0.0]])
 
 
 @functools.lru_cache(maxsize=1)
