@@ -21,9 +21,10 @@ from .gate import (
     as_vector,
     as_weights,
     check_finite,
+    is_sparse,
 )
 from .labels import as_labels, encode_labels
-from .sparse import as_dense_or_csr, is_sparse
+from .sparse import as_dense_or_csr
 
 Packer: TypeAlias = Callable[..., linear.Scorer]
 
@@ -74,6 +75,12 @@ class OneReadEstimator(Estimator):
     @cached_property
     def _packed(self) -> dict[object, tuple[list[bytes], linear.Scorer]]:
         return {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Fitting makes room for the packed forms, because predicting must add no attribute."""
+        if name[-1] == "_":
+            self.__dict__["_packed"] = {}
+        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
