@@ -83,8 +83,7 @@ def as_floats(data: Data, name: str, *, dtype: DTypeLike | None = None) -> Float
 
 def as_array(data: Data, name: str) -> Array:
     """A plain array of any dtype, refusing what `np.asarray` would misread."""
-    # Data cannot be of a type whose module was never imported, and these are slow to import.
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
+    if is_sparse(data):
         raise TypeError(f"{name} is sparse, but dense data is required here. Use {name}.toarray().")
     if "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has a masked value {locate(np.ma.getmaskarray(data))}.")
@@ -119,6 +118,12 @@ def bad_values(array: Floats, allow_nan: bool) -> Array:
 def locate(bad: Array) -> str:
     """Say where the first true value of `bad` lies, as in "at row 3, column 1"."""
     return _describe_position(np.unravel_index(bad.argmax(), bad.shape))
+
+
+def is_sparse(data: Data) -> bool:
+    # Data cannot be of a type whose module was never imported, and this one is slow to import.
+    module = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(data))
 
 
 def is_missing(value: object) -> bool:

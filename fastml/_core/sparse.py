@@ -9,11 +9,7 @@ from scipy import sparse
 
 from fastml.kernels import primitives
 
-from .gate import Data, as_floats, as_measured_matrix, bad_values
-
-
-def is_sparse(data: Data) -> bool:
-    return type(data) is not np.ndarray and sparse.issparse(data)
+from .gate import Data, as_floats, as_measured_matrix, bad_values, is_sparse
 
 
 def as_dense_or_csr(

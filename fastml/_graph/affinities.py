@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from fastml._core.gate import Floats, Indices
+from fastml._core.gate import Floats, Indices, is_sparse
 from fastml._core.memory import require_memory
 from fastml._core.progress import warn
-from fastml._core.sparse import is_sparse
 from fastml._search.indexes import Index, make_index
 from fastml._search.spaces import Sample, euclidean
 from fastml.kernels import distances, graph, primitives, runtime

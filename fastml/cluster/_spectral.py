@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
 from fastml._core.estimator import Estimator, all_or_nothing
-from fastml._core.gate import Data, Floats, Indices
+from fastml._core.gate import Data, Floats, Indices, is_sparse
 from fastml._core.memory import require_memory
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import (
@@ -21,7 +21,7 @@ from fastml._core.parameters import (
     check_real,
 )
 from fastml._core.progress import progress, warn, warn_not_converged
-from fastml._core.sparse import as_dense_or_csr, is_sparse
+from fastml._core.sparse import as_dense_or_csr
 from fastml._graph import affinities
 from fastml._search.indexes import Index
 from fastml.kernels import graph

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, as_matrix, as_unchecked_matrix
+from fastml._core.gate import Data, Floats, as_matrix, as_unchecked_matrix, is_sparse
 from fastml._core.memory import require_memory
 from fastml._core.one_read import OneReadEstimator, packed
 from fastml._core.parameters import Seed, check_choice, check_flag, check_real
-from fastml._core.sparse import is_sparse
 from fastml.kernels import linear, primitives, runtime
 
 from ._dimension import as_request

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastml._core.gate import Array, Data, Floats, Indices, as_floats, as_vector
+from fastml._core.gate import Array, Data, Floats, Indices, as_floats, as_vector, is_sparse
 from fastml._core.parameters import check_real
 from fastml._core.persistence import Persistent
 from fastml.kernels import bellman, runtime
@@ -79,7 +79,7 @@ class MDP(Persistent):
             As for `MDP`.
         """
         transitions = readers.interleave(P, "P")
-        if tables.is_sparse(R):
+        if is_sparse(R):
             R = tables.as_csr(R, "R").toarray()
         if readers.holds_sparse(R) or (R := as_floats(R, "R")).ndim == 3:
             R = readers.interleave(R, "R")

@@ -8,18 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastml._core.gate import Array, Data, Floats, Indices, as_floats
+from fastml._core.gate import Array, Data, Floats, Indices, as_floats, is_sparse
 from fastml.kernels import bellman
 
-from ._tables import (
-    MAX_STATES,
-    Pairs,
-    as_csr,
-    as_indices,
-    as_terminal,
-    copy_rows,
-    is_sparse,
-)
+from ._tables import MAX_STATES, Pairs, as_csr, as_indices, as_terminal, copy_rows
 
 Step: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Any, float]]]
 Actions: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]]

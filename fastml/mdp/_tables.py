@@ -1,12 +1,20 @@
 """What an `MDP` stores, and the checks that every way of building one goes through."""
 
-import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.gate import Array, Data, Floats, Indices, as_array, as_floats, as_vector
+from fastml._core.gate import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    as_array,
+    as_floats,
+    as_vector,
+    is_sparse,
+)
 from fastml._core.memory import require_memory
 from fastml.kernels import bellman, primitives
 
@@ -49,10 +57,6 @@ class Pairs(NamedTuple):
 
 def number_labels(labels: Sequence[Hashable]) -> dict[Hashable, int]:
     return {label: number for number, label in enumerate(labels)}
-
-
-def is_sparse(data: Data) -> bool:
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
 def as_indices(data: Data, name: str) -> Indices:

@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike
 from sklearn.utils.validation import validate_data
 
 from fastml._core.estimator import Estimator, all_or_nothing
-from fastml._core.gate import Array, Data, Floats, locate
+from fastml._core.gate import Array, Data, Floats, is_sparse, locate
 from fastml._core.parameters import check_random_state
 from fastml._core.progress import warn_not_converged
-from fastml._core.sparse import as_dense_or_csr, is_sparse
+from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import mlp
 
 from ._data import Finisher, Matrix, raw_scores

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastml._core.gate import Array, Data, as_weights
-from fastml._core.sparse import as_dense_or_csr, is_sparse
+from fastml._core.gate import Array, Data, as_weights, is_sparse
+from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
 
 from ._data import UNWEIGHTED, Dataset, Matrix, take

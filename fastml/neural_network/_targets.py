@@ -13,10 +13,10 @@ from fastml._core.gate import (
     as_floats,
     as_weights,
     check_finite,
+    is_sparse,
     locate,
 )
 from fastml._core.labels import as_labels, as_targets, encode_labels
-from fastml._core.sparse import is_sparse
 from fastml.kernels import mlp, primitives
 
 # NumPy's argmax takes 40 ns a row, so for fewer rows than this ours is not worth compiling.

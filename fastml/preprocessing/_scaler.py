@@ -8,10 +8,9 @@ from scipy.sparse import csr_matrix, isspmatrix
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats
+from fastml._core.gate import Data, Floats, is_sparse
 from fastml._core.one_read import OneReadEstimator
 from fastml._core.parameters import check_flag
-from fastml._core.sparse import is_sparse
 from fastml.kernels import linear, primitives
 
 EPSILON = np.finfo(np.float64).eps

@@ -130,13 +130,6 @@ def lane_max(code: Emitter, vector: Operand) -> ir.Value:
     return _reduce(code, vector, ">")
 
 
-@instruction(lambda before, vector: vector)
-def shift_in(code: Emitter, before: Operand, vector: Operand) -> ir.Value:
-    """Move each lane up by one. The last lane of `before` enters at the bottom."""
-    width = code.result.lanes
-    return code.shuffle(before.value, vector.value, range(width - 1, 2 * width - 1))
-
-
 @instruction(lambda vector, bits: vector if vector.lanes <= max(8, REGISTER_BITS // 32) else None)
 def compress(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
     """Move the lanes that `bits` selects to the front, in order; the rest are arbitrary.

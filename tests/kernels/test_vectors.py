@@ -39,7 +39,6 @@ def arithmetic(a, b, out):
         simd.where((x < y) & ~(x >= 0) | (x == y), x, 7),
         simd.convert(simd.convert(x * 10, np.int32) + simd.convert(simd.iota(x), np.int32), x),
         simd.from_bits(x, simd.to_bits(x) ^ simd.to_bits(simd.splat(x, -0.0))),
-        simd.shift_in(y, x),
         simd.fma(x, y, 1),
     )
     for row, result in enumerate(results):
@@ -48,7 +47,7 @@ def arithmetic(a, b, out):
 
 def test_arithmetic_matches_numpy(dtype):
     a, b = random(dtype, 2, width(dtype))
-    out = np.empty((13, len(a)), dtype)
+    out = np.empty((12, len(a)), dtype)
     arithmetic(a, b, out)
     expected = [
         a + b,
@@ -62,7 +61,6 @@ def test_arithmetic_matches_numpy(dtype):
         np.where((a < b) & (a < 0), a, 7),
         np.trunc(a * 10) + np.arange(len(a)),
         -a,
-        np.r_[b[-1], a[:-1]],
     ]
     assert_array_equal(out[:-1], expected)
     assert_allclose(out[-1], a * b + 1, atol=4 * np.finfo(dtype).eps)
