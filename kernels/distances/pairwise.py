@@ -96,7 +96,8 @@ def pairwise(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
         panels = _empty_panels(metric, X, side)
         for cell in range(start, stop):
             top, left = side * (cell // cells_across), side * (cell % cells_across)
-            if X is Y and left < top:
+            # Mirror upwards. Downwards, the first cells would fault in every page of `out` at once.
+            if X is Y and left > top:
                 continue
             rows, columns, corner = (
                 X[top : top + side],
@@ -104,7 +105,7 @@ def pairwise(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
                 top * n_columns + left,
             )
             _fill_cell(metric, rows, columns, panels, out, corner)
-            if X is Y and left > top:
+            if X is Y and left < top:
                 copy_transposed(out, corner, len(rows), len(columns), out, left * n_columns + top)
 
     nanoseconds = _nanoseconds(metric, n_rows, n_columns, X) / (2 if X is Y else 1)
