@@ -188,7 +188,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         degrees = max(moments.weights[0, 0] - 1, 1)
         n_left_out = min(n_samples, self.n_features_in_) - count
         is_whole = len(squares) >= count + n_left_out
-        rest = squares[count:].sum() if is_whole else max(total - squares[:count].sum(), 0)
+        rest = squares[count:].sum() if is_whole else max(float(total - squares[:count].sum()), 0)
 
         self.n_samples_, self.n_components_ = n_samples, count
         self.mean_: Floats = moments.means[0].astype(dtype)

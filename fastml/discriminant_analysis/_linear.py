@@ -169,7 +169,7 @@ class LinearDiscriminantAnalysis(
 
     def _count_spare_rows(self, moments: primitives.Moments) -> float:
         totals = moments.weights[:, 0]
-        return float(max(self._n_rows, totals.sum()) - np.count_nonzero(totals))
+        return max(float(self._n_rows), float(totals.sum())) - int(np.count_nonzero(totals))
 
     def _estimated_covariance(self, X: Floats, weights: Floats, codes: Indices) -> Floats:
         if len(weights):

@@ -90,8 +90,8 @@ def _from_chances(table: Floats, pairs: Pairs) -> Policy:
     is_sound = (np.abs(sums - 1) <= bellman.SUM_TOLERANCE) & (table >= 0).all(axis=1)
     if (bad := is_live & ~is_sound).any():
         raise ValueError(
-            f"The policy's probabilities for state {pairs.state_labels[bad.argmax()]!r} must be "
-            f"non-negative and sum to 1; got {table[bad.argmax()]}."
+            f"The policy's probabilities for state {pairs.state_labels[int(bad.argmax())]!r} "
+            f"must be non-negative and sum to 1; got {table[bad.argmax()]}."
         )
     owners, is_barred = pairs.owners(), table > 0
     is_barred[owners, pairs.actions] = False

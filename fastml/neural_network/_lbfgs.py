@@ -80,5 +80,6 @@ def minimise(run: Run, job: Job) -> None:
     if not result.success and not has_stalled:
         run.complaint = (
             f"lbfgs failed to converge after {result.nit} iterations ({result.message}); the "
-            f"largest gradient is {abs(result.jac).max():.3g}. Raise max_iter or scale the data."
+            f"largest gradient is {np.abs(np.asarray(result.jac)).max():.3g}. "
+            "Raise max_iter or scale the data."
         )

@@ -87,7 +87,7 @@ class _Search:
             report(residual=residual)
             mean = self.values.mean() if n_iter > 1 else -math.inf  # A warm start may be too high.
             is_idle = residual > least / 2 and mean <= highest + 1000 * noise
-            highest = max(highest, mean)
+            highest = max(highest, float(mean))
             least, n_idle = min(least, residual), n_idle + 1 if is_idle else 0
             if residual <= max(enough, noise) or n_idle == PATIENCE or n_iter == max_iter:
                 break

@@ -78,7 +78,7 @@ class Model(NamedTuple):
         mixed = Model.of(
             starts_from(self.is_live()), rows, rewards, self.gamma, self.row_error + mixing_error
         )
-        return mixed._replace(reward_error=2 * mixing_error * sizes.max(initial=0))
+        return mixed._replace(reward_error=2 * mixing_error * float(sizes.max(initial=0)))
 
 
 class Plan(NamedTuple):

@@ -53,7 +53,7 @@ def _with_fewer_centres(problem: Lloyd, centres: Floats, count: int) -> Floats:
     neighbours = _two_nearest(centres, centres)[1][:, 1]
     dropped: list[int] = []
     spared: set[int] = set()
-    for centre in np.argsort(uses, kind="stable"):
+    for centre in np.argsort(uses, kind="stable").tolist():
         if centre not in spared and len(dropped) < count:
             dropped.append(centre)
             if len(spared) + count < len(centres):

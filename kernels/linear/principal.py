@@ -75,7 +75,7 @@ def _resolves(
 
 
 def _suits_single(moments: Moments) -> bool:
-    return moments.is_finite() and SINGLE_RANGE[0] < moments.squares.sum() < SINGLE_RANGE[1]
+    return moments.is_finite() and SINGLE_RANGE[0] < float(moments.squares.sum()) < SINGLE_RANGE[1]
 
 
 def _precisions(X: Floats) -> list[DTypeLike]:
