@@ -85,6 +85,7 @@ def as_array(data: Data, name: str) -> Array:
     """A plain array of any dtype, refusing what `np.asarray` would misread."""
     if is_sparse(data):
         raise TypeError(f"{name} is sparse, but dense data is required here. Use {name}.toarray().")
+    refuse_lazy(data, name)
     if "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has a masked value {locate(np.ma.getmaskarray(data))}.")
     if hasattr(data, "columns") and hasattr(data, "dtypes"):
@@ -124,6 +125,19 @@ def is_sparse(data: Data) -> bool:
     # Data cannot be of a type whose module was never imported, and this one is slow to import.
     module = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
     return module is not None and bool(module.issparse(data))
+
+
+def is_lazy(data: Data) -> bool:
+    """Whether data is a Dask array, frame or series. Asking does not import Dask."""
+    return type(data).__module__.startswith("dask.")
+
+
+def refuse_lazy(data: Data, name: str) -> None:
+    if is_lazy(data):
+        raise TypeError(
+            f"{name} is a Dask collection, which this would have to gather onto one machine. Use "
+            f"an estimator of fastml.distributed, or pass {name}.compute() if it fits in memory."
+        )
 
 
 def is_missing(value: object) -> bool:

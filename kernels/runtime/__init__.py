@@ -5,7 +5,14 @@ from .blas import serial_blas
 from .jit import jit
 from .strategies import strategy
 from .target import REGISTER_BITS, REGISTER_COUNT
-from .threads import default_thread_count, limit_threads, map_blocks, map_tasks, thread_count
+from .threads import (
+    default_thread_count,
+    limit_threads,
+    map_blocks,
+    map_jobs,
+    map_tasks,
+    thread_count,
+)
 
 __all__ = [
     "REGISTER_BITS",
@@ -18,6 +25,7 @@ __all__ = [
     "jit",
     "limit_threads",
     "map_blocks",
+    "map_jobs",
     "map_tasks",
     "readonly",
     "serial_blas",

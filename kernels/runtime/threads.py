@@ -10,7 +10,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -23,6 +23,11 @@ SHORTEST_BLOCK, LONGEST_BLOCK = 80e3, 10e6
 BLOCKS_PER_JOB = 64
 
 _limit: ContextVar[int | None] = ContextVar("fastml_threads", default=None)
+_enclosing: "ContextVar[_Job[Any] | None]" = ContextVar("fastml_job", default=None)
+
+
+class _Abandoned(BaseException):
+    """Ends a job whose result is no longer wanted."""
 
 
 @functools.cache
@@ -65,6 +70,7 @@ def map_blocks(
     n_blocks = max(1, int(total / block_time))
     length = multiple * math.ceil(n_items / (n_blocks * multiple))
     if length >= n_items:
+        _stop_if_abandoned()
         return [task(0, n_items)]
     task(0, 0)
     return map_tasks(
@@ -77,21 +83,73 @@ def map_tasks(task: Callable[[int], R], n_tasks: int) -> list[R]:
     """Return `[task(i) for i in range(n_tasks)]`, computed on the pool. Nested jobs run inline."""
     n_helpers = min(thread_count(), n_tasks) - 1 if n_tasks > 1 else 0
     if n_helpers == 0:
-        return [task(index) for index in range(n_tasks)]
+        return list(map(task, _while_wanted(n_tasks)))
+    _stop_if_abandoned()
     job = _Job(task, n_tasks)
     try:
-        _pool.submit(job.help, n_helpers)
+        _pool.submit(job.help, n_helpers, n_helpers)
         with limit_threads(1):
             job.work()
     finally:
-        results, errors = job.close()
+        job.wait()
+        results, errors = job.abandon()
     if errors:
         raise errors[0]
     return results
 
 
+def map_jobs(job: Callable[[int], R], n_jobs: int) -> list[R]:
+    """`map_tasks` for long jobs that share no output, such as whole fits.
+
+    Jobs that would leave threads idle run last, and divide the threads among them. After an error
+    or Ctrl-C, the others are not awaited, and each ends when it next asks for a block.
+    """
+    n_threads = thread_count()
+    n_spare = n_jobs % n_threads
+    waves = range(n_jobs - n_spare), range(n_jobs - n_spare, n_jobs)
+    return [result for wave in waves if wave for result in _run_wave(job, wave, n_threads)]
+
+
+def _run_wave(job: Callable[[int], R], indices: range, n_threads: int) -> list[R]:
+    n_at_once = min(n_threads, len(indices))
+    if n_at_once == 1:
+        return [job(indices[position]) for position in _while_wanted(len(indices))]
+
+    def run(position: int) -> R:
+        token = _enclosing.set(wave)
+        try:
+            with limit_threads(n_threads // n_at_once):
+                return job(indices[position])
+        finally:
+            _enclosing.reset(token)
+
+    wave = _Job(run, len(indices))
+    try:
+        _pool.submit(wave.help, n_at_once - 1, n_threads - 1)
+        with suppress(_Abandoned):
+            wave.work()
+        wave.wait()
+    finally:
+        results, errors = wave.abandon()
+    if errors:
+        raise errors[0]
+    return results
+
+
+def _stop_if_abandoned() -> None:
+    if (job := _enclosing.get()) is not None and job.is_abandoned:
+        raise _Abandoned
+
+
+def _while_wanted(count: int) -> Iterator[int]:
+    for index in range(count):
+        _stop_if_abandoned()
+        yield index
+
+
 class _Job(Generic[R]):
     def __init__(self, task: Callable[[int], R], n_tasks: int) -> None:
+        self.is_abandoned = False
         self._waiting = [(task, index) for index in reversed(range(n_tasks))]
         self._results: list[Any] = [None] * n_tasks
         self._errors: list[BaseException] = []
@@ -113,14 +171,20 @@ class _Job(Generic[R]):
             except BaseException as error:
                 self._errors.append(error)
                 self._waiting.clear()
+                self.is_abandoned = True
 
-    def close(self) -> tuple[list[R], list[BaseException]]:
-        """Wait for running tasks, then let go of all data: a late helper may still hold the job."""
+    def wait(self) -> None:
+        """Start no more tasks, and wait for those that are running."""
         self._waiting.clear()
         for busy in self._helpers:
             busy.acquire()
+
+    def abandon(self) -> tuple[list[R], list[BaseException]]:
+        """Let go of all data: a late helper may still hold the job."""
+        self._waiting.clear()
+        self.is_abandoned = True
         outcome = self._results, self._errors
-        self._results, self._errors = [], []
+        self._results, self._errors = [None] * len(self._results), []
         return outcome
 
 
@@ -135,9 +199,9 @@ class _Pool:
         self._growing = threading.Lock()
         self._size = 0
 
-    def submit(self, work: Callable[[], None], copies: int) -> None:
+    def submit(self, work: Callable[[], None], copies: int, n_threads: int) -> None:
         with self._growing:
-            while self._size < copies:
+            while self._size < n_threads:
                 threading.Thread(target=self._serve, name="fastml", daemon=True).start()
                 self._size += 1
         for _ in range(copies):

@@ -11,7 +11,13 @@ import numpy as np
 import pytest
 
 import fastml
-from fastml.kernels.runtime import default_thread_count, map_blocks, map_tasks, thread_count
+from fastml.kernels.runtime import (
+    default_thread_count,
+    map_blocks,
+    map_jobs,
+    map_tasks,
+    thread_count,
+)
 
 
 def meet_on_two_threads():
@@ -72,6 +78,34 @@ def test_an_interrupt_drops_the_remaining_tasks():
     with fastml.threads(2), pytest.raises(KeyboardInterrupt):
         map_tasks(task, 5000)
     assert len(started) < 5000
+    meet_on_two_threads()
+
+
+def test_jobs_that_would_leave_threads_idle_share_them():
+    with fastml.threads(4):
+        assert map_jobs(lambda _: thread_count(), 6) == [1, 1, 1, 1, 2, 2]
+        assert map_jobs(lambda _: thread_count(), 1) == [4]
+
+
+@pytest.mark.parametrize("caller_fails", [True, False])
+def test_a_failed_job_ends_the_others(caller_fails):
+    caller, barrier = threading.get_ident(), threading.Barrier(2, timeout=20)
+    has_ended = threading.Event()
+
+    def job(_):
+        barrier.wait()
+        if (threading.get_ident() == caller) == caller_fails:
+            raise KeyboardInterrupt
+        try:
+            for _ in range(60_000):
+                map_blocks(lambda *_: time.sleep(0.001), 1, 1)
+        except BaseException:
+            has_ended.set()
+            raise
+
+    with fastml.threads(2), pytest.raises(KeyboardInterrupt):
+        map_jobs(job, 2)
+    assert has_ended.wait(20)
     meet_on_two_threads()
 
 
