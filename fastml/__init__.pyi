@@ -4,9 +4,11 @@ from . import discriminant_analysis as discriminant_analysis
 from . import mdp as mdp
 from . import metrics as metrics
 from . import mixture as mixture
+from . import model_selection as model_selection
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import neural_network as neural_network
 from . import preprocessing as preprocessing
+from . import risk as risk
 from . import semi_supervised as semi_supervised
 from ._core.parallel import threads as threads
