@@ -1,5 +1,6 @@
 """Class labels: whole numbers, booleans or text in, and codes from 0 for the kernels."""
 
+from collections.abc import Mapping
 from numbers import Real
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastml.kernels import runtime
 
-from .gate import Array, Data, Indices, as_array, is_missing, locate
+from .gate import Array, Data, Floats, Indices, as_array, as_weights, is_missing, locate
 from .progress import warn
 
 
@@ -84,3 +85,24 @@ def _numbers_from_objects(labels: Array) -> Array:
         where = locate(is_number != is_number[0]) if is_number.any() else "at row 0"
         raise ValueError(f"Unknown label type {where}: y must be all text or all whole numbers.")
     return np.array(labels.tolist())
+
+
+def weigh_classes(
+    class_weight: object, classes: Array, codes: Indices, sample_weight: Data = None
+) -> Floats:
+    """A weight for each class. "balanced" gives the classes in `codes` equal total weights."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, as_weights(sample_weight, len(codes)), len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(share / np.where(totals > 0, totals, share))
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    labels = classes.tolist()
+    # A fold may lack a class, so a stray key is an error only when some class goes unnamed too.
+    if (stray := class_weight.keys() - labels) and labels - class_weight.keys():
+        raise ValueError(
+            f"class_weight has keys {list(stray)} that are not among the classes {labels}."
+        )
+    return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")

@@ -9,13 +9,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.gate import Array, Data, Floats
-from fastml._core.labels import as_labels, encode_labels
+from fastml._core.labels import as_labels, encode_labels, weigh_classes
 from fastml.kernels import mlp
 
 from ._base import Perceptron, is_stochastic
 from ._reading import Extras
 from ._settings import document
-from ._targets import LOSSES, Classes, Coding, Indicators, choose_classes, weigh_classes
+from ._targets import LOSSES, Classes, Coding, Indicators, choose_classes
 
 
 @document
@@ -151,9 +151,11 @@ class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
             raise ValueError("classes must be passed on the first call to partial_fit.")
         elif is_new:
             self.classes_, _ = encode_labels(y)
-        return Classes(
-            self.classes_, weigh_classes(self.class_weight, self.classes_, y, extras.sample_weight)
-        )
+        if self.class_weight is None:
+            return Classes(self.classes_)
+        codes = Classes(self.classes_).encode(y, np.dtype(np.float64))[:, 0].astype(np.intp)
+        weights = weigh_classes(self.class_weight, self.classes_, codes, extras.sample_weight)
+        return Classes(self.classes_, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

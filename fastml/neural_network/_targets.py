@@ -1,6 +1,5 @@
 """How `y` becomes the numbers that a network is trained towards."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +10,6 @@ from fastml._core.gate import (
     Floats,
     Indices,
     as_floats,
-    as_weights,
     check_finite,
     is_sparse,
     locate,
@@ -152,25 +150,3 @@ def choose_classes(scores: Floats, n_classes: int, out: Indices) -> Indices:
     else:
         mlp.fill_argmax(scores, out)
     return out
-
-
-def weigh_classes(
-    class_weight: object, classes: Array, y: Array, sample_weight: Data
-) -> Floats | None:
-    """A weight for each class. "balanced" gives the classes in `y` equal total weights."""
-    if class_weight is None:
-        return None
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        codes = Classes(classes).encode(y, np.dtype(np.float64))[:, 0].astype(np.intp)
-        totals = np.bincount(codes, as_weights(sample_weight, len(y)), len(classes))
-        share = totals.sum() / np.count_nonzero(totals)
-        return np.asarray(share / np.where(totals > 0, totals, share))
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
-    labels = classes.tolist()
-    # A fold may lack a class, so a stray key is an error only when some class goes unnamed too.
-    if (stray := class_weight.keys() - labels) and labels - class_weight.keys():
-        raise ValueError(
-            f"class_weight has keys {list(stray)} that are not among the classes {labels}."
-        )
-    return as_weights([class_weight.get(label, 1) for label in labels], len(labels), "class_weight")
