@@ -11,4 +11,5 @@ from . import neural_network as neural_network
 from . import preprocessing as preprocessing
 from . import risk as risk
 from . import semi_supervised as semi_supervised
+from . import svm as svm
 from ._core.parallel import threads as threads

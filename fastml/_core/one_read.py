@@ -58,7 +58,8 @@ def packed(*sources: str) -> Callable[[Packer], Packer]:
             contents = [np.asarray(getattr(self, name)).tobytes("A") for name in sources]
             if key not in made or made[key][0] != contents:
                 made[key] = contents, make(self, *options)
-            return made[key][1]
+            scorer: linear.Scorer = made[key][1]
+            return scorer
 
         return remembered
 
@@ -73,7 +74,7 @@ class OneReadEstimator(Estimator):
     _derived = ("_packed",)
 
     @cached_property
-    def _packed(self) -> dict[object, tuple[list[bytes], linear.Scorer]]:
+    def _packed(self) -> dict[object, Any]:
         return {}
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -16,5 +16,6 @@ if TYPE_CHECKING:
     from kernels import neighbors as neighbors
     from kernels import primitives as primitives
     from kernels import runtime as runtime
+    from kernels import svm as svm
 
 __path__ = [str(Path(__file__).resolve().parents[2] / "kernels")]

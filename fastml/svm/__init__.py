@@ -1,0 +1,5 @@
+"""Support vector machines."""
+
+from ._kernel import SVC
+
+__all__ = ["SVC"]
