@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..distances import Metric
-from ..runtime import Floats, Indices, aligned_empty, jit, map_blocks, readonly, strategy
+from ..runtime import (
+    REGISTER_BITS,
+    Floats,
+    Indices,
+    aligned_empty,
+    jit,
+    map_blocks,
+    readonly,
+    strategy,
+)
 from ..simd import (
     TILE_REGISTERS,
     TILE_ROWS,
@@ -27,13 +36,13 @@ from ..simd import (
     row_starts,
     store,
     tile,
-    tile_width,
 )
 from .functions import Gaussian
 
 PADDING = 64
 """Every row of kernel values, and every gradient, has room for a multiple of this."""
 BLOCK_VALUES = 1 << 20
+PANEL_REGISTERS = max(TILE_REGISTERS, 512 // REGISTER_BITS)  # `pack_rows` needs eight lanes.
 
 
 def padded(length: int) -> int:
@@ -89,7 +98,7 @@ def sweep(
     stop: int,
 ) -> None:
     """Give `sink` the values of `points[rows]` against a range of panels."""
-    zero, depth = registers(panels, TILE_REGISTERS), points.shape[1]
+    zero, depth = registers(panels, PANEL_REGISTERS), points.shape[1]
     for column in range(start * lanes(zero), stop * lanes(zero), lanes(zero)):
         for first in range(0, len(rows), TILE_ROWS):
             a, b, c, d, e, f = row_starts(first, len(rows), 1)
@@ -122,7 +131,10 @@ class DenseGram:
         self.nanoseconds = (points.shape[1] + 24) * points.itemsize / 450
 
     def pack(self, columns: Indices) -> Floats:
-        width, depth = tile_width(self.dtype), self.points.shape[1]
+        width, depth = (
+            PANEL_REGISTERS * REGISTER_BITS // (8 * self.dtype.itemsize),
+            self.points.shape[1],
+        )
         panels = aligned_empty((math.ceil(len(columns) / width), depth, width), self.dtype)
         map_blocks(partial(_pack, self.points, columns, panels), len(panels), width * depth / 3)
         return panels
