@@ -18,7 +18,9 @@ from ..simd import (
     Product,
     Vector,
     convert,
+    fetch,
     fma,
+    iota,
     lanes,
     load,
     load_as,
@@ -41,6 +43,13 @@ class Rows(NamedTuple):
     codes: Indices
     weights: Floats
     skip_nan: bool
+    beside: Floats | None = None
+    """More columns, in float64, read as if they followed those of `X`."""
+
+    def part(self, rows: slice, X: Floats) -> "Rows":
+        """These rows, given their values of `X`."""
+        beside = None if self.beside is None else self.beside[rows]
+        return Rows(X, self.codes[rows], self.weights[rows], self.skip_nan, beside)
 
 
 @jit(inline=True)
@@ -82,21 +91,28 @@ def _add_products(panels: Floats, depth: int, products: Floats) -> None:
 @jit(compact=True)
 def _add_rows(
     rows: Rows,
+    beside: Floats | None,
     origins: Floats,
     sums: Floats,
     panels: Floats | None,
     products: Floats,
 ) -> None:
-    X, codes, weights, skip_nan = rows
+    X, codes, weights, skip_nan, _ = rows
     n_columns, step, zero, depth = X.shape[1], sums.shape[2], registers(sums, 1), 0
+    n_beside = 0 if beside is None else beside.shape[1]
     counts_all = splat(zero, 1 if skip_nan else 0) == 0
     for row in range(len(X)):
         code, weight = class_and_weight(codes, weights, row)
         if weight == 0:
             continue
         root = math.sqrt(weight) if len(weights) else 1.0
-        for column in range(0, n_columns, lanes(zero)):
+        for column in range(0, n_columns + n_beside, lanes(zero)):
             values = load_as(zero, X, row * n_columns + column, n_columns - column)
+            if beside is not None:
+                first = column - n_columns
+                for extra in range(max(first, 0), min(first + lanes(zero), n_beside)):
+                    value = fetch(beside, row * n_beside + extra)
+                    values = where(iota(zero) == extra - first, value, values)
             deviation = values - load(origins, code * step + column)
             if panels is not None:
                 width = panels.shape[2]
@@ -149,8 +165,8 @@ def sum_deviations(
     def add_rows(stripe: tuple[Floats, Floats], start: int, stop: int) -> None:
         panels = None if product_dtype is None else _zeros((n_panels, DEPTH, width), product_dtype)
         for part, piece in pieces(rows.X, start, stop):
-            run = Rows(piece, rows.codes[part], rows.weights[part], rows.skip_nan)
-            _add_rows(run, padded, stripe[0], panels, stripe[1])
+            run = rows.part(part, piece)
+            _add_rows(run, run.beside, padded, stripe[0], panels, stripe[1])
 
     (sums, products), *others = accumulate(
         add_rows,

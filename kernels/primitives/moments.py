@@ -85,6 +85,8 @@ def _first_rows(rows: Rows, n_classes: int) -> Floats:
     firsts = np.full(n_classes, -1)
     _find_first_rows(rows.codes, rows.weights, len(rows.X), firsts)
     origins = rows.X[firsts].astype(np.float64)
+    if rows.beside is not None:
+        origins = np.concatenate([origins, rows.beside[firsts]], axis=1)
     return np.where(np.isfinite(origins), origins, 0)
 
 
@@ -110,13 +112,17 @@ def measure(
     *,
     scatter: DTypeLike | None = None,
     skip_nan: bool = False,
+    beside: Floats | None = None,
 ) -> Moments:
-    """The moments of read-only rows. `scatter` asks for it, and is the dtype of its products."""
-    rows = Rows(X, codes, weights, skip_nan)
+    """The moments of read-only rows. `scatter` asks for it, and is the dtype of its products.
+
+    With `beside`, a read-only float64 matrix, they are the moments of [X, beside], uncopied.
+    """
+    rows = Rows(X, codes, weights, skip_nan, beside)
     with np.errstate(invalid="ignore", over="ignore"):  # Callers ask `is_finite`.
         origins = _first_rows(rows, n_classes)
         if scatter == np.float32:  # It has no bits to spare, so start nearer to the means.
-            pilot = Rows(X[:PILOT_ROWS], codes[:PILOT_ROWS], weights[:PILOT_ROWS], skip_nan)
+            pilot = rows.part(slice(PILOT_ROWS), X[:PILOT_ROWS])
             near = _about(pilot, origins, None)[0]
             origins = np.where(near.weights > 0, near.means, origins)
         moments, cancelled = _about(rows, origins, scatter)
