@@ -1,6 +1,7 @@
 from . import cluster as cluster
 from . import decomposition as decomposition
 from . import discriminant_analysis as discriminant_analysis
+from . import linear_model as linear_model
 from . import mdp as mdp
 from . import metrics as metrics
 from . import mixture as mixture

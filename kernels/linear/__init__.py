@@ -1,9 +1,10 @@
-"""Models that come from means and scatter matrices: their spectra, and their maps of rows."""
+"""Linear models: their spectra, their maps of rows, and the solvers that fit them."""
 
-from . import discriminant, eigen, principal, shrinkage
+from . import discriminant, eigen, principal, shrinkage, solvers
 from .counts import count_by_class
 from .gaussian import Gaussians
 from .maps import AffineMap, affine_map
+from .planes import Plane, fill_dense
 from .scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Scorer, score
 from .standardise import standardise
 
@@ -14,13 +15,16 @@ __all__ = [
     "SCORES",
     "AffineMap",
     "Gaussians",
+    "Plane",
     "Scorer",
     "affine_map",
     "count_by_class",
     "discriminant",
     "eigen",
+    "fill_dense",
     "principal",
     "score",
     "shrinkage",
+    "solvers",
     "standardise",
 ]

@@ -1,0 +1,109 @@
+"""Least squares by passes over a table, where no matrix of products is affordable."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from ...primitives.losses import SQUARED
+from ...runtime import Floats, serial_blas
+from .coordinates import Path
+from .penalties import Penalty, duality_gap
+from .proximal import proximal_newton
+from .regression import Regression, Ridged, make_table
+from .risk import Risk
+from .search import Point
+
+# The gap that descent aims for, as a share of the one that `tol` allows.
+MARGIN = 0.1
+
+
+class Passes:
+    def __init__(self, rows: Regression) -> None:
+        table = make_table(rows.X, rows.weights, rows.has_intercept, rows.has_intercept)
+        self._table, self.total_weight = table, table.total_weight
+        self.offsets = rows.target_means()
+        self._targets = rows.Y - self.offsets
+        # What the table's own centring has left of the means.
+        self._shifts = table.sums[:-1] / table.total_weight * rows.has_intercept
+        self._squares = np.maximum(table.squares[:-1] - table.total_weight * self._shifts**2, 0)
+        self.centre = table.centre + self._shifts
+        self._risks = [Risk(table, SQUARED, target) for target in self._targets.T]
+
+    def _with_intercept(self, coefs: Floats) -> Floats:
+        return np.concatenate([coefs, [-(coefs * self._shifts).sum()]])[None]
+
+    def _pulls(self, gradient: Floats) -> Floats:
+        """Xᵀr for centred columns."""
+        return np.asarray(gradient[0, -1] * self._shifts - gradient[0, :-1])
+
+    @property
+    def cross(self) -> Floats:
+        zeros = np.zeros((1, self._table.width))
+        return np.array([self._pulls(risk.evaluate(zeros)[1]) for risk in self._risks])
+
+    def squares_of_target(self, target: int) -> float:
+        return float(
+            (self._table.weights[: len(self._targets)] * self._targets[:, target] ** 2).sum()
+        )
+
+    def ridge(self, l2: Floats, tol: float, max_iter: int) -> Ridged:
+        """Conjugate gradients on the normal equations, in standardised columns."""
+        squares, bare = self._squares + l2, Risk(self._table, SQUARED, 0.0)
+        if not l2.any() and len(l2) >= self._table.n_rows:  # Scaling would change the least norm.
+            squares = np.where(squares > 0, squares.mean(), 0)
+        scales, steps = np.where(squares > 0, squares, np.inf) ** -0.5, []
+
+        def multiply(vector: Floats) -> Floats:
+            coefs = vector * scales
+            pulls = self._pulls(bare.evaluate(self._with_intercept(coefs))[1])
+            return np.asarray((l2 * coefs - pulls) * scales)
+
+        matrix = LinearOperator((len(l2), len(l2)), multiply, dtype=np.float64)
+        solutions, worst = [], 0.0
+        with serial_blas():
+            for cross in self.cross * scales:
+                count: list[None] = []
+                solution, _ = cg(
+                    matrix,
+                    cross,
+                    rtol=max(MARGIN * tol, 1e-15),
+                    maxiter=max_iter,
+                    callback=lambda _, count=count: count.append(None),  # type: ignore[misc]
+                )
+                if cross.any():
+                    left = np.linalg.norm(multiply(solution) - cross) / np.linalg.norm(cross)
+                    worst = max(worst, float(left))
+                solutions.append(solution * scales)
+                steps.append(len(count))
+        return Ridged(np.array(solutions), 0, np.array(steps), worst)
+
+    def lasso_path(
+        self,
+        target: int,
+        unit: Penalty,
+        strengths: Floats,
+        start: Floats,
+        tol: float,
+        max_iter: int,
+    ) -> Path:
+        risk, total, count = self._risks[target], self.squares_of_target(target), len(strengths)
+        path = Path(np.zeros((count, len(start))), np.zeros(count), np.zeros(count, np.int64))
+        coefs = self._with_intercept(start)
+        for position, strength in enumerate(strengths):
+            penalty = unit.times(strength)
+
+            def is_done(point: Point, penalty: Penalty = penalty, position: int = position) -> bool:
+                """Judge the point as if its intercept were the best for its coefficients."""
+                slopes = point.coefs[0, :-1]
+                pulls = self._pulls(point.gradient) + penalty.l2 * slopes
+                residual = 2 * point.loss - point.gradient[0, -1] ** 2 / self.total_weight
+                path.gaps[position] = duality_gap(
+                    penalty, slopes, pulls, self._squares, residual, total
+                )
+                return bool(path.gaps[position] <= MARGIN * tol * total)
+
+            fit = proximal_newton(
+                risk, penalty.with_intercept(), coefs, tol, max_iter, lambda **_: None, is_done
+            )
+            coefs, path.n_iter[position] = fit.coefs, fit.n_iter
+            path.coefs[position] = coefs[0, :-1]
+        return path
