@@ -1,6 +1,7 @@
 from . import cluster as cluster
 from . import decomposition as decomposition
 from . import discriminant_analysis as discriminant_analysis
+from . import ensemble as ensemble
 from . import linear_model as linear_model
 from . import mdp as mdp
 from . import metrics as metrics
@@ -13,4 +14,5 @@ from . import preprocessing as preprocessing
 from . import risk as risk
 from . import semi_supervised as semi_supervised
 from . import svm as svm
+from . import tree as tree
 from ._core.parallel import threads as threads

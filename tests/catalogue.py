@@ -25,11 +25,14 @@ ESTIMATORS = [
 X = cloud("normal", 90, 3) + np.arange(90)[:, None] % 3 * 6
 X -= X.min()  # Some estimators take only counts.
 LABELS = np.arange(90) % 3
-SETTINGS = {"random_state": 0, "n_clusters": 3}
+SETTINGS = {"random_state": 0, "n_clusters": 3, "n_estimators": 7}
 
 
 def make(cls):
-    return cls(**{name: value for name, value in SETTINGS.items() if name in cls().get_params()})
+    if "estimators" in (names := inspect.signature(cls).parameters):
+        tree = getattr(fastml.tree, cls.__name__.replace("Voting", "DecisionTree"))
+        return cls([("deep", tree(random_state=0)), ("stump", tree(max_depth=1, random_state=0))])
+    return cls(**{name: value for name, value in SETTINGS.items() if name in names})
 
 
 def fitted(cls, data=X):

@@ -17,5 +17,6 @@ if TYPE_CHECKING:
     from kernels import primitives as primitives
     from kernels import runtime as runtime
     from kernels import svm as svm
+    from kernels import trees as trees
 
 __path__ = [str(Path(__file__).resolve().parents[2] / "kernels")]

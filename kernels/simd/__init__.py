@@ -25,6 +25,7 @@ from .lanes import (
     zeros,
 )
 from .memory import fetch, gather, load, load_as, prefetch, put, store
+from .scans import running_sum
 from .sigmoids import logistic, tanh
 from .tile import (
     TILE_REGISTERS,
@@ -85,6 +86,7 @@ __all__ = [
     "registers",
     "restore_denormals",
     "row_starts",
+    "running_sum",
     "splat",
     "sqrt",
     "store",

@@ -53,7 +53,8 @@ def test_a_pickle_names_only_public_things_and_predicts_the_same(cls):
     model = fitted(cls)
     expected, pickled = answers(model, X), pickle.dumps(model)
     texts = {text for _, text, _ in pickletools.genops(pickled) if isinstance(text, str)}
-    assert {text for text in texts if text.startswith(("fastml.", "sklearn."))} == {cls.__module__}
+    modules = {each.__module__ for each in [model, *getattr(model, "estimators_", [])]}
+    assert {text for text in texts if text.startswith(("fastml.", "sklearn."))} == modules
     assert_array_equal(answers(pickle.loads(pickled), X), expected)
 
 

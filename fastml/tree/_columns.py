@@ -1,0 +1,144 @@
+"""Reading a table whose columns may hold text or categories, as a matrix with NaN for missing."""
+
+import math
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastml._core.gate import (
+    Array,
+    Data,
+    Floats,
+    as_unchecked_matrix,
+    check_finite,
+    is_missing,
+    is_sparse,
+)
+
+Categories: TypeAlias = dict[int, dict[Any, int]]
+"""For the position of each categorical column, the code of each of its values."""
+
+
+class Rows(NamedTuple):
+    matrix: Floats
+    has_nan: bool
+
+
+def is_frame(X: Data, library: str) -> bool:
+    return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
+
+
+def learn_rows(X: Data) -> tuple[Rows, Categories]:
+    """Code the text and category columns of a frame by the sorted values that occur in them."""
+    categories, coded = {}, {}
+    for position in _categorical_positions(X):
+        places, values = _factorize(_column(X, position))
+        ordered = sorted(set(values), key=lambda value: (_sort_of(value), value))
+        categories[position] = {value: code for code, value in enumerate(ordered)}
+        coded[position] = _look_up(places, values, categories[position])
+    return _checked(_replace_columns(X, coded)), categories
+
+
+def read_rows(X: Data, categories: Categories) -> Rows:
+    """Code a table as one was learnt. An unseen category is missing."""
+    if not categories or is_sparse(X):
+        return _checked(X)
+    if isinstance(X, list | tuple | np.ndarray):
+        X = np.array(X, dtype=object)
+    elif not (is_frame(X, "pandas") or is_frame(X, "polars")):
+        return read_rows(_checked(X).matrix, categories)
+    coded = {}
+    for position, codes in categories.items():
+        if len(X.shape) == 2 and position < X.shape[1]:  # Other shapes are refused later.
+            places, values = _factorize(_column(X, position))
+            _require_same_sort(values, codes, position)
+            coded[position] = _look_up(places, values, codes)
+    return _checked(_replace_columns(X, coded))
+
+
+def _checked(X: Data) -> Rows:
+    if type(X) is not np.ndarray and is_sparse(X):
+        raise TypeError("X is sparse, but trees need dense data. Use X.toarray().")
+    matrix = as_unchecked_matrix(X)
+    return Rows(matrix, math.isnan(check_finite(matrix, "X", allow_nan=True)))
+
+
+def _categorical_positions(X: Data) -> list[int]:
+    if is_frame(X, "polars"):
+        polars = sys.modules["polars"]
+        kinds = polars.String, polars.Categorical, polars.Enum
+        return [position for position, dtype in enumerate(X.dtypes) if isinstance(dtype, kinds)]
+    if not is_frame(X, "pandas"):
+        return []
+    return [
+        position
+        for position, dtype in enumerate(X.dtypes)
+        if dtype.kind in "OUS"
+        and (dtype != np.dtype(object) or any(isinstance(v, str) for v in _column(X, position)))
+    ]
+
+
+def _column(X: Data, position: int) -> Any:
+    if is_frame(X, "polars"):
+        return X.to_series(position)
+    return X[:, position] if isinstance(X, np.ndarray) else X.iloc[:, position]
+
+
+def _factorize(column: Any) -> tuple[Array, list[Any]]:
+    """A list of plain values, and the place in it of each cell, which is -1 if that is missing."""
+    if len(column) > 64 and hasattr(column, "factorize"):
+        with suppress(TypeError):  # Cells that cannot be hashed are matched as text, below.
+            places, values = column.factorize()
+            return places, list(map(_plain, values.tolist()))
+    if len(column) > 64 and hasattr(column, "cast") and not column.dtype.is_numeric():
+        text = column.cast(str)
+        values = text.drop_nulls().unique()
+        places = text.cast(sys.modules["polars"].Enum(values)).to_physical().cast(int)
+        return places.fill_null(-1).to_numpy(), values.to_list()
+    found: dict[Any, int] = {}
+    places = [-1 if is_missing(v) else found.setdefault(_plain(v), len(found)) for v in column]
+    return np.array(places, np.intp), list(found)
+
+
+def _plain(value: Any) -> Any:
+    """A builtin, so that it pickles for good. Intervals, dates and the like go by their text."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if type(value) in (str, int, float, bool) else str(value)
+
+
+def _sort_of(value: Any) -> str:
+    return "text" if isinstance(value, str) else "numbers"
+
+
+def _require_same_sort(values: list[Any], codes: dict[Any, int], position: int) -> None:
+    """Numbers for text, or text for numbers, would silently count as missing throughout."""
+    if values and codes and values[0] not in codes:
+        known, given = ({_sort_of(v) for v in each} for each in (codes, values))
+        if not known & given:
+            raise ValueError(
+                f"Column {position} of X holds {given.pop()}, such as {values[0]!r}, but its "
+                f"categories in fit were {known.pop()}, such as {next(iter(codes))!r}."
+            )
+
+
+def _look_up(places: Array, values: list[Any], codes: dict[Any, int]) -> Floats:
+    return np.array([*(codes.get(value, math.nan) for value in values), math.nan]).take(places)
+
+
+def _replace_columns(X: Data, columns: dict[int, Floats]) -> Data:
+    """An array is changed in place, and a frame is not."""
+    if not columns:
+        return X
+    if is_frame(X, "polars"):
+        series = sys.modules["polars"].Series
+        return X.with_columns(series(X.columns[at], codes) for at, codes in columns.items())
+    if isinstance(X, np.ndarray):
+        for position, codes in columns.items():
+            X[:, position] = codes
+        return X
+    X = X.copy(deep=False)
+    for position, codes in columns.items():
+        X.isetitem(position, codes)
+    return X

@@ -1,0 +1,34 @@
+"""Decision trees: coding a table, growing and pruning trees on it, and walking them."""
+
+from .coding import Table, code_table
+from .grower import Grower
+from .layout import ENTROPY, GINI, NODE, SQUARED_ERROR, Rules, Tree
+from .permutation import permutation_losses
+from .sampling import bootstrap
+from .summary import Summary, as_voter, leaf_winners, prune, pruning_path, summarise
+from .walk import Forest, add_leaves, find_leaves, pack, sum_leaves
+
+__all__ = [
+    "ENTROPY",
+    "GINI",
+    "NODE",
+    "SQUARED_ERROR",
+    "Forest",
+    "Grower",
+    "Rules",
+    "Summary",
+    "Table",
+    "Tree",
+    "add_leaves",
+    "as_voter",
+    "bootstrap",
+    "code_table",
+    "find_leaves",
+    "leaf_winners",
+    "pack",
+    "permutation_losses",
+    "prune",
+    "pruning_path",
+    "sum_leaves",
+    "summarise",
+]

@@ -1,0 +1,155 @@
+"""The driver of `growth`: it owns the memory, and shares the search of large nodes."""
+
+import math
+
+import numpy as np
+
+from ..runtime import Array, Floats, Indices, jit, map_blocks, map_tasks, readonly, thread_count
+from ..simd import fetch, put
+from .coding import Table
+from .growth import FINISHED, NEEDS_HELP, NEEDS_ROOM, NOT_HELPED, Progress, advance
+from .heaps import EMPTY
+from .layout import ENTROPY, NODE, PADDING, Node, Rules, Sample, Scratch, Targets, Tree
+from .search import best_split
+
+# Searches that read more values than these are shared among threads, or cut up for Ctrl-C.
+LARGEST_UNSHARED, LARGEST_UNBROKEN = 150_000, 20_000_000
+FEWEST_SHARED = 5  # Features. The best is searched a second time.
+
+
+@jit
+def _list_weighted(
+    weights: Floats, unit: float, scaled: Floats, rows: Indices
+) -> tuple[int, float]:
+    count, total = 0, 0.0
+    for row in range(len(weights)):
+        weight = fetch(weights, row) / unit
+        put(scaled, row, weight)
+        put(rows, count, row)
+        count, total = count + (weight > 0), total + weight
+    return count, total
+
+
+def _unit(magnitude: float) -> float:
+    """A power of two to divide by, so that products of several such numbers stay in range."""
+    is_ordinary = magnitude == 0 or 2.0**-30 < magnitude < 2.0**30
+    return 1.0 if is_ordinary else math.ldexp(0.5, math.frexp(magnitude)[1])
+
+
+class Grower:
+    """Grows trees on one thread at a time, for one set of targets.
+
+    `y` is a vector of class codes below `n_classes` or, if that is 0, a matrix of outputs.
+    """
+
+    def __init__(self, y: Array, n_classes: int) -> None:
+        n_rows, n_outputs = len(y), 0 if n_classes else y.shape[1]
+        labels, outputs, self._unit = y, np.empty((0, n_rows)), 1.0
+        if not n_classes:
+            self._unit = _unit(np.abs(y).max())
+            labels, outputs = np.empty(0, np.int32), np.ascontiguousarray(y.T / self._unit)
+        self._targets = Targets(readonly(labels), outputs, np.empty(n_rows))
+        self._sizes = n_rows, n_classes or n_outputs + 1
+        length = n_rows + PADDING
+        self._sample = Sample(
+            np.empty(length, np.int32),
+            np.empty(length, np.int32),
+            np.empty((n_outputs + 1, length)),
+            np.empty(self._sizes[1]),
+        )
+        self._scratch, self._spare_scratch = Scratch.of(*self._sizes), list[Scratch]()
+        self._tree = Tree(
+            np.empty(2 * n_rows, NODE),
+            np.empty((256, n_classes or n_outputs)),
+            np.empty(2 * n_rows, np.int32),
+        )
+        self._places = np.empty((2 * n_rows, 3), np.int32)
+        self._frontier = np.empty((2 * n_rows, 2), np.int32), np.empty(2 * n_rows)
+        self._classes = np.full((2, n_classes), -1, np.int32)
+
+    def grow(self, table: Table, weights: Floats, rules: Rules, seed: int) -> Tree:
+        """A tree on the rows of positive weight.
+
+        The least weight and gain in `rules` are given as shares of the total weight.
+        """
+        weight_unit = _unit(weights.max())
+        size, total = _list_weighted(
+            readonly(weights), weight_unit, self._targets.weights, self._sample.rows
+        )
+        rules = self._scaled(rules, total)
+        counters = np.array([1, 0, 0, 0, EMPTY])
+        features, stream = np.arange(len(table.columns)), np.array([seed], np.uint64)
+        progress = Progress(
+            counters, self._places, *self._frontier, features, self._classes, stream
+        )
+        self._places[0], self._tree.nodes["count"][0] = 0, size
+        is_shared = rules.max_features >= FEWEST_SHARED and thread_count() > 1
+        largest = LARGEST_UNSHARED if is_shared else LARGEST_UNBROKEN // (1 + self._sizes[1] // 8)
+        winner = NOT_HELPED
+
+        def step(_: int) -> tuple[int, Node]:
+            arrays = self._tree, progress, self._sample, self._scratch
+            return advance(table, self._targets, rules, *arrays, largest, winner)
+
+        while True:
+            ((outcome, node),) = map_tasks(step, 1)  # Which ends a fit that is no longer wanted.
+            if outcome == FINISHED:
+                return self._copy_out(counters, weight_unit)
+            winner = NOT_HELPED
+            if outcome == NEEDS_HELP:
+                winner = self._find_winner(table, node, rules, features)
+            elif outcome == NEEDS_ROOM:
+                self._make_room(counters)
+
+    def _scaled(self, rules: Rules, total: float) -> Rules:
+        if not (rules.min_weight_leaf or rules.min_gain):
+            return rules
+        gain = rules.min_gain * total * max(1, len(self._targets.outputs)) / self._unit / self._unit
+        gain *= math.log(2) if rules.criterion == ENTROPY else 1
+        leeway = 1 - 1e-12  # A limit that is met exactly must not fail by rounding.
+        return rules._replace(
+            min_weight_leaf=rules.min_weight_leaf * total * leeway, min_gain=gain * leeway
+        )
+
+    def _find_winner(
+        self,
+        table: Table,
+        node: Node,
+        rules: Rules,
+        features: Indices,
+    ) -> int:
+        """The place among the drawn features of the one that a single search would choose."""
+
+        def search(first: int, stop: int) -> tuple[float, bool, int]:
+            try:
+                scratch = self._spare_scratch.pop()
+            except IndexError:
+                scratch = Scratch.of(*self._sizes)
+            split = best_split(table, self._sample, node, rules, features, first, stop, scratch)
+            self._spare_scratch.append(scratch)
+            return split.grade, split.feature >= 0, split.feature
+
+        cost = node.size * (1 + node.n_channels / 8)
+        _, varies, feature = max(map_blocks(search, rules.max_features, cost), key=lambda b: b[:2])
+        return int((features == feature).argmax()) if varies else 0
+
+    def _make_room(self, counters: Indices) -> None:
+        nodes, values, categories = self._tree
+        _, _, n_slots, _, _ = counters
+        if n_slots == len(values):
+            values = np.concatenate([values, values])
+        else:
+            categories = np.concatenate([categories, categories])
+        self._tree = Tree(nodes, values, categories)
+
+    def _copy_out(self, counters: Indices, weight_unit: float) -> Tree:
+        n_nodes, _, n_slots, n_listed, _ = counters.tolist()
+        nodes, values, categories = self._tree
+        nodes = nodes[:n_nodes].view(np.uint8).copy().view(NODE)  # Bytes copy faster than fields.
+        n_outputs = len(self._targets.outputs)
+        if weight_unit != 1:
+            nodes["weight"] *= weight_unit
+        if n_outputs:
+            nodes["variance"] *= self._unit * self._unit / n_outputs
+        values = values[:n_slots] * (self._unit if n_outputs else weight_unit)
+        return Tree(nodes, values, categories[:n_listed].copy())

@@ -1,0 +1,174 @@
+"""Growing a tree, in steps short enough for Ctrl-C.
+
+Nodes are settled in the order of their numbers: each becomes a leaf, or has its rows divided and
+joins the frontier. When all are settled, the first of the frontier gets its two children. That is
+the newest, or under a limit on leaves the one that gains most.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..primitives import integer_below
+from ..runtime import Array, Floats, Indices, jit
+from ..simd import fetch, put
+from .coding import IS_CATEGORICAL, Table
+from .heaps import EMPTY, pop, push
+from .layout import SQUARED_ERROR, Node, Rules, Sample, Scratch, Targets, Tree, whole
+from .nodes import divide_rows, list_categories, open_classes, open_outputs, threshold_between
+from .search import NO_KEY, Split, best_split
+
+# What `Progress.counters` holds.
+N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER = range(5)
+# Why `advance` returns.
+FINISHED, PAUSED, NEEDS_ROOM, NEEDS_HELP = range(4)
+NOT_HELPED = -1
+WORK_PER_CALL = 4_000_000  # Values read.
+LIGHTEST = 2.0**-100  # A lighter node has its weights boosted, or their cubes would underflow.
+
+
+class Progress(NamedTuple):
+    counters: Indices
+    places: Indices
+    """Each node's first row, its depth, and how many of its rows go left."""
+    links: Indices
+    priorities: Floats
+    features: Indices
+    """Shuffled as they are drawn."""
+    classes: Indices
+    stream: Array
+
+
+@jit(inline=True)
+def _draw_features(features: Indices, first: int, stop: int, stream: Array) -> None:
+    for place in range(first, stop):
+        other = place + integer_below(stream, len(features) - place)
+        drawn = fetch(features, other)
+        put(features, other, fetch(features, place))
+        put(features, place, drawn)
+
+
+@jit(inline=True)
+def _store_classes(
+    values: Floats, slot: int, node: Node, totals: Floats, classes: Indices, boost: float
+) -> None:
+    width = values.shape[1]
+    for label in range(width):
+        put(values, slot * width + label, 0)
+    for channel in range(node.n_channels):
+        put(values, slot * width + fetch(classes, channel), fetch(totals, channel) / boost)
+
+
+@jit(inline=True)
+def _expand(nodes: Array, places: Indices, parent: int, left: int) -> None:
+    start, depth = fetch(places, 3 * parent), fetch(places, 3 * parent + 1)
+    n_left = fetch(places, 3 * parent + 2)
+    nodes[parent]["jump"] = left - parent
+    nodes[left]["count"], nodes[left + 1]["count"] = n_left, nodes[parent]["count"] - n_left
+    for side in range(2):
+        put(places, 3 * (left + side), start + side * n_left)
+        put(places, 3 * (left + side) + 1, depth + 1)
+
+
+@jit(compact=True)
+def advance(
+    table: Table,
+    targets: Targets,
+    rules: Rules,
+    tree: Tree,
+    progress: Progress,
+    sample: Sample,
+    scratch: Scratch,
+    largest_alone: int,
+    winner: int,
+) -> tuple[int, Node]:
+    """Grow for a while. Return why it stopped, and the node that was last open.
+
+    A node whose search would read over `largest_alone` values needs help: the caller searches the
+    drawn features, and calls again with the place of the best as `winner`.
+    """
+    nodes, counters, places = tree.nodes, progress.counters, progress.places
+    features, links, priorities = progress.features, progress.links, progress.priorities
+    node, work = Node(0, 0, 0, 0.0, 0.0), 0
+    while work < WORK_PER_CALL:
+        number, slot = fetch(counters, N_SETTLED), fetch(counters, N_SLOTS)
+        if number == fetch(counters, N_NODES):
+            parent = fetch(counters, FRONTIER)
+            if parent == EMPTY or number == 2 * rules.max_leaf_nodes - 1:
+                return FINISHED, node
+            put(counters, FRONTIER, pop(links, priorities, parent))
+            _expand(nodes, places, parent, number)
+            put(counters, N_NODES, number + 2)
+        record, n_listed = nodes[number], fetch(counters, N_LISTED)
+        start, size = whole(fetch(places, 3 * number)), whole(record["count"])
+        if slot == len(tree.values) or n_listed + size > len(tree.categories):
+            return NEEDS_ROOM, node
+
+        boost, unsplit_score = 1.0, 0.0
+        while True:
+            if rules.criterion == SQUARED_ERROR:
+                node = open_outputs(targets, sample, start, size, boost, tree.values[slot])
+            else:
+                node, unsplit_score = open_classes(
+                    targets, sample, start, size, boost, rules.criterion, progress.classes
+                )
+            if node.weight > LIGHTEST or boost > 1 or rules.min_weight_leaf:
+                break
+            boost = min(1 / node.weight, 1e300)
+        work += size + 20
+
+        split = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY)
+        if (
+            node.n_channels > 1
+            and size >= rules.min_samples_split
+            and fetch(places, 3 * number + 1) < rules.max_depth
+            and node.weight >= 2 * rules.min_weight_leaf
+        ):
+            first, stop, n_drawn = winner, winner + 1, rules.max_features
+            if winner == NOT_HELPED:
+                first, stop = 0, n_drawn
+                _draw_features(features, first, stop, progress.stream)
+                if size * n_drawn > largest_alone:
+                    return NEEDS_HELP, node
+            winner = NOT_HELPED
+            while True:
+                split = best_split(table, sample, node, rules, features, first, stop, scratch)
+                work += (size + 20) * (stop - first) * (1 + node.n_channels // 8)
+                if split.feature >= 0 or n_drawn == len(features):
+                    break
+                # Draw until some feature varies.
+                first, stop, n_drawn = n_drawn, n_drawn + 1, n_drawn + 1
+                _draw_features(features, first, stop, progress.stream)
+
+        gain = (split.score - unsplit_score) / boost
+        is_split = gain >= rules.min_gain if rules.min_gain else gain > -math.inf
+        record["jump"], record["weight"] = 0, node.weight / boost
+        record["variance"] = node.scale / node.weight if rules.criterion == SQUARED_ERROR else 0
+        if rules.criterion != SQUARED_ERROR and node.n_channels == 1:
+            record["slot"] = ~fetch(progress.classes, 0)
+        elif not is_split or rules.max_leaf_nodes:  # It may never get its children.
+            if rules.criterion != SQUARED_ERROR:
+                _store_classes(tree.values, slot, node, sample.totals, progress.classes, boost)
+            record["slot"] = slot
+            put(counters, N_SLOTS, slot + 1)
+        put(counters, N_SETTLED, number + 1)
+        if not is_split:
+            continue
+
+        n_left, next_key, missing_right = divide_rows(sample, node, split, scratch)
+        is_categorical = fetch(table.columns, 4 * split.feature + IS_CATEGORICAL) != 0
+        if is_categorical:
+            listing, record["threshold"] = tree.categories[n_listed:], n_listed
+            missing_right = list_categories(
+                table, split.feature, sample.rows, node, n_left, missing_right, listing, scratch
+            )
+            put(counters, N_LISTED, n_listed + 1 + fetch(listing, 0))
+        else:
+            record["threshold"] = threshold_between(table, split, next_key)
+            if split.missing_key != NO_KEY:
+                missing_right = split.missing_key > split.cut
+        record["feature"], record["is_categorical"] = split.feature, is_categorical
+        record["missing_right"] = missing_right
+        put(places, 3 * number + 2, n_left)
+        put(priorities, number, gain if rules.max_leaf_nodes else number)
+        put(counters, FRONTIER, push(links, priorities, fetch(counters, FRONTIER), number))
+    return PAUSED, node

@@ -1,0 +1,91 @@
+"""The best split of a node among some features."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime import Indices, jit
+from ..simd import fetch, iota, lane_max, lanes, load, maximum, splat, where
+from .coding import IS_CATEGORICAL, MISSING, Table
+from .layout import ENTROPY, Node, Rules, Sample, Scratch, whole
+from .orders import order_categories, place_missing
+from .ranks import gather_keys, rank_by_bitmap, rank_by_comparing
+from .scan import best_cut
+
+MOST_COMPARED = 6  # Registers of keys. Beyond that, a bitmap ranks them faster.
+NO_KEY = -1
+GRADES = 2.0**40
+
+
+class Split(NamedTuple):
+    """Rows go left if their keys, in row `side` of the scratch keys, are at most `cut`."""
+
+    score: float
+    grade: float
+    """The score, rounded so that equal splits tie in whatever order their sums were taken."""
+    feature: int
+    """-1 if every feature was constant."""
+    side: int
+    cut: int
+    missing_key: int
+
+
+@jit(inline=True)
+def _last_key(keys: Indices, bins: Indices, size: int, last_bin: int) -> int:
+    last = splat(keys, 0)
+    for at in range(0, size, lanes(keys)):
+        is_left = (load(bins, at) <= last_bin) & (iota(keys) < size - at)
+        last = where(is_left, maximum(last, load(keys, at)), last)
+    return int(whole(lane_max(last)))
+
+
+@jit(compact=True)
+def best_split(
+    table: Table,
+    sample: Sample,
+    node: Node,
+    rules: Rules,
+    features: Indices,
+    first: int,
+    stop: int,
+    scratch: Scratch,
+) -> Split:
+    """Search `features[first:stop]`. Of equal splits, the first found wins."""
+    best, best_feature, side, cut, missing_key = -math.inf, -1, 0, 0, NO_KEY
+    best_grade, perfect_grade = -math.inf, 0.0 if rules.criterion == ENTROPY else GRADES
+    size, place, attempt = node.size, first, 0
+    while place < stop and best_grade < perfect_grade:
+        feature, keys, n_attempts, missing = (
+            fetch(features, place),
+            scratch.keys[1 - side],
+            1,
+            NO_KEY,
+        )
+        low, high = gather_keys(table, feature, sample.rows, node.start, size, keys)
+        if low < high:
+            if fetch(table.columns, 4 * feature + IS_CATEGORICAL):
+                high, n_attempts = order_categories(sample, node, keys, low, high, attempt, scratch)
+                low = 0
+            elif low == MISSING:
+                low, high = place_missing(keys, size, high, attempt == 0)
+                n_attempts, missing = 2, low if attempt else high
+
+            # Keys are their own bins, unless scanning the gaps would cost more than closing them.
+            bins, is_ranked = keys, (high - low - size) * node.n_channels > 6 * size + 32
+            if is_ranked:
+                if size <= MOST_COMPARED * lanes(keys):
+                    high = rank_by_comparing(keys, size, scratch.bins)
+                else:
+                    high = rank_by_bitmap(keys, size, low, high, scratch)
+                bins, low = scratch.bins, 0
+            score, last_bin = best_cut(sample, node, rules, bins, low, high, scratch)
+            grade = min(np.rint(score / node.scale * GRADES), perfect_grade)
+            if grade > best_grade or best_feature < 0:
+                best_grade = grade
+                best, best_feature, side, missing_key = score, feature, 1 - side, missing
+                cut = _last_key(keys, bins, size, last_bin)
+        attempt += 1
+        if attempt == n_attempts:
+            place, attempt = place + 1, 0
+    return Split(best, best_grade, best_feature, side, cut, missing_key)
