@@ -17,9 +17,9 @@ from fastml._core.parameters import (
 from fastml._core.progress import progress
 from fastml.kernels import hierarchy, kmeans, primitives, runtime
 
-from ._centres import SEEDERS, _CentreClusterer, warn_if_too_few
+from ._centres import _CentreClusterer, warn_if_too_few
 from ._cutting import cut_tree
-from ._seeding import Weighted, scaled, weigh
+from ._seeding import SEEDERS, Weighted, scaled, weigh
 
 
 class Node(NamedTuple):
@@ -164,7 +164,7 @@ class BisectingKMeans(_CentreClusterer):
 
     def _grow(self, data: Weighted, rng: np.random.RandomState) -> tuple[list[Node], list[Node]]:
         """The leaves from left to right, and the nodes in the order that they were split."""
-        whole = self._lloyd(data, 0.0)._replace(max_iter=1).run(data.X[:1])
+        whole = self._lloyd(data, 0.0)._replace(rules=kmeans.Rules(1, 0.0)).run(data.X[:1])
         waiting = [(0.0, Node("", np.arange(len(data.X)), whole.centres[0], whole.inertia))]
         splits: list[Node] = []
         with progress(self.verbose, self.n_clusters - 1, "splits") as advance:
@@ -194,7 +194,7 @@ class BisectingKMeans(_CentreClusterer):
             data = data._replace(X=runtime.readonly(X), weights=runtime.readonly(weights))
         problem = self._lloyd(data, node.inertia)
         best = kmeans.best_of(problem.run(self._start(data, 2, rng)) for _ in range(self.n_init))
-        self._warn_if_capped(best, problem)
+        self._warn_if_capped(best, problem.rules)
         errors = data.weights * kmeans.squared_errors(data.X, best.centres, best.labels)
         sides = (np.flatnonzero(best.labels == side) for side in (0, 1))
         return [
@@ -209,14 +209,8 @@ class BisectingKMeans(_CentreClusterer):
 
     def _lloyd(self, data: Weighted, inertia: float) -> kmeans.Lloyd:
         variance = inertia / float(data.weights.sum()) / data.X.shape[1]
-        return kmeans.Lloyd(
-            points=kmeans.prepare_points(data.X, filtered=data.X.shape[1] >= 32),
-            weights=data.weights,
-            max_iter=self.max_iter,
-            tolerance=self.tol * variance,
-            is_spherical=False,
-            report=lambda: None,
-        )
+        points = kmeans.prepare_points(data.X, filtered=data.X.shape[1] >= 32)
+        return kmeans.Lloyd(points, data.weights, kmeans.Rules(self.max_iter, self.tol * variance))
 
     def _keep_tree(self, leaves: list[Node], merges: list[Node], data: Weighted) -> None:
         nodes, k = leaves + merges, len(leaves)

@@ -13,9 +13,7 @@ from fastml._core.progress import warn_not_converged
 from fastml.kernels import kmeans
 from fastml.metrics import pairwise_distances
 
-from ._seeding import Weighted, plusplus_rows, random_rows, scaled
-
-SEEDERS = {"k-means++": plusplus_rows, "random": random_rows}
+from ._seeding import SEEDERS, Dataset
 
 
 class _CentreClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):  # type: ignore[misc]
@@ -50,17 +48,15 @@ class _CentreClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         if isinstance(self.init, str):
             check_choice("init", self.init, SEEDERS)
 
-    def _start(self, data: Weighted, k: int, rng: np.random.RandomState) -> Floats:
+    def _start(self, data: Dataset, k: int, rng: np.random.RandomState) -> Floats:
         """k centres from `init`, at the scale of `data`."""
         if isinstance(self.init, str):
-            return data.X[SEEDERS[self.init](data, k, rng)]
-        given = self.init
-        if callable(given):
-            given = given(scaled(data.X, 1 / data.scale), k, random_state=rng)
-        centres, magnitude = as_measured_matrix(given, "init", dtype=data.X.dtype)
-        if centres.shape != (k, data.X.shape[1]):
+            return np.asarray(data.seeds(self.init, k, rng))
+        given = data.seeds(self.init, k, rng) if callable(self.init) else self.init
+        centres, magnitude = as_measured_matrix(given, "init", dtype=data.dtype)
+        if centres.shape != (k, data.shape[1]):
             raise ValueError(
-                f"The shape of init must be {(k, data.X.shape[1])}; got {centres.shape}."
+                f"The shape of init must be {(k, data.shape[1])}; got {centres.shape}."
             )
         centres, magnitude = self._in_own_space(centres, magnitude, "init")
         if magnitude * data.scale > 2.0**490:
@@ -71,11 +67,11 @@ class _CentreClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """The points as they are clustered, and their largest magnitude."""
         return X, magnitude
 
-    def _warn_if_capped(self, best: kmeans.Clustering, problem: kmeans.Lloyd) -> None:
-        if best.shift > problem.tolerance > 0:
+    def _warn_if_capped(self, best: kmeans.Clustering, rules: kmeans.Rules) -> None:
+        if best.shift > rules.tolerance > 0:
             warn_not_converged(
                 f"k-means reached max_iter={self.max_iter} with its centres still moving "
-                f"{best.shift / problem.tolerance:.3g} times as much as tol allows."
+                f"{best.shift / rules.tolerance:.3g} times as much as tol allows."
             )
 
 

@@ -1,7 +1,7 @@
 """The k-means estimator."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,16 @@ from fastml._core.progress import progress, warn
 from fastml.kernels import distances, kmeans, primitives
 
 from ._centres import _CentreClusterer, warn_if_too_few
-from ._seeding import scaled, weigh
+from ._seeding import Dataset, scaled, weigh
+
+
+def directions(X: Floats, magnitude: float, name: str = "X") -> tuple[Floats, float]:
+    """The rows at unit length, and their largest magnitude."""
+    plain = distances.Directions(np.ones(X.shape[1]), np.empty(0), np.zeros(X.shape[1]))
+    units = distances.unit_rows(X, plain, None, X.dtype)
+    if (is_blank := np.einsum("ij,ij->i", units, units) == 0).any():
+        raise ValueError(f"{name} is all zero {locate(is_blank)}, so it has no direction.")
+    return units, 1.0
 
 
 class KMeans(_CentreClusterer):
@@ -109,33 +118,10 @@ class KMeans(_CentreClusterer):
             A row of weight zero gets a label, and has no other effect.
         """
         self._check_parameters()
-        k, n_init, rng = (
-            self.n_clusters,
-            self._count_starts(),
-            check_random_state(self.random_state),
-        )
         X, magnitude = self._in_own_space(*self._read_for_fit(X))
-        data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
-        with progress(self.verbose, None, "k-means steps") as advance:
-            # Seeding first lets go of its working copy before Lloyd makes one.
-            starts = [self._start(data, k, rng) for _ in range(n_init)]
-            problem = kmeans.Lloyd(
-                points=kmeans.prepare_points(data.X, filtered=True),
-                weights=data.weights,
-                max_iter=self.max_iter,
-                tolerance=self.tol and self.tol * kmeans.mean_variance(data.X, data.weights),
-                is_spherical=self._metric == "cosine",
-                report=advance,
-            )
-            best = kmeans.best_of(map(problem.run, starts))
-            if self.refine:
-                best = kmeans.refine(problem, best, rng)
-        self.cluster_centers_ = (best.centres / data.scale).astype(X.dtype)
-        self.labels_ = best.labels if data.rows is None else self._assign(X, magnitude)[0]
-        self.inertia_ = self._loss(best.inertia / data.weight_scale, data.scale)
-        self.n_iter_ = best.n_iter
-        warn_if_too_few(best.labels, k)
-        self._warn_if_capped(best, problem)
+        data = weigh(X, magnitude, as_weights(sample_weight, len(X)), self.n_clusters)
+        labels = self._cluster(data)
+        self.labels_ = labels if data.rows is None else self._assign(X, magnitude)[0]
         return self
 
     def predict(self, X: Data) -> Indices:
@@ -152,9 +138,32 @@ class KMeans(_CentreClusterer):
 
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Minus the inertia of `X` around the fitted centres."""
+        losses = self._losses(X)
+        return -float((as_weights(sample_weight, len(losses)) * losses).sum())
+
+    def _losses(self, X: Data) -> Floats:
         labels, points, centres, scale = self._assign(*self._in_own_space(*self._read_fitted(X)))
-        errors = kmeans.squared_errors(points, centres, labels)
-        return -self._loss(float((as_weights(sample_weight, len(errors)) * errors).sum()), scale)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.asarray(self._loss(kmeans.squared_errors(points, centres, labels), scale))
+
+    def _cluster(self, data: Dataset) -> Indices:
+        """Set all that is fitted but the labels, and return those of `data`."""
+        k, rng = self.n_clusters, check_random_state(self.random_state)
+        tolerance = self.tol and self.tol * float(data.moments().variances.mean())
+        with progress(self.verbose, None, "k-means steps") as advance:
+            # Seeding first lets go of its working copy before Lloyd makes one.
+            starts = [self._start(data, k, rng) for _ in range(self._count_starts())]
+            rules = kmeans.Rules(self.max_iter, tolerance, self._metric == "cosine", advance)
+            problem = data.lloyd(rules)
+            best = kmeans.best_of(map(problem.run, starts))
+            if self.refine:
+                best = kmeans.refine(problem, best, rng)
+        self.cluster_centers_ = (best.centres / data.scale).astype(data.dtype)
+        self.inertia_ = self._loss(best.inertia / data.weight_scale, data.scale)
+        self.n_iter_ = best.n_iter
+        warn_if_too_few(best.labels, k)
+        self._warn_if_capped(best, rules)
+        return best.labels
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -173,13 +182,7 @@ class KMeans(_CentreClusterer):
 
     def _in_own_space(self, X: Floats, magnitude: float, name: str = "X") -> tuple[Floats, float]:
         """Under the cosine metric, the rows' directions."""
-        if self._metric == "euclidean":
-            return X, magnitude
-        plain = distances.Directions(np.ones(X.shape[1]), np.empty(0), np.zeros(X.shape[1]))
-        units = distances.unit_rows(X, plain, None, X.dtype)
-        if (is_blank := np.einsum("ij,ij->i", units, units) == 0).any():
-            raise ValueError(f"{name} is all zero {locate(is_blank)}, so it has no direction.")
-        return units, 1.0
+        return directions(X, magnitude, name) if self._metric == "cosine" else (X, magnitude)
 
     def _assign(self, X: Floats, magnitude: float) -> tuple[Indices, Floats, Floats, float]:
         """The labels; and the points, the float64 centres and the scale that they were found at."""
@@ -195,5 +198,5 @@ class KMeans(_CentreClusterer):
         )
         return kmeans.nearest_centres(points, centres), points, centres, scale
 
-    def _loss(self, squared_error: float, scale: float) -> float:
+    def _loss(self, squared_error: Any, scale: float) -> Any:
         return squared_error / scale / scale / (2 if self._metric == "cosine" else 1)

@@ -1,7 +1,8 @@
 """Where k-means starts, and the form in which its kernels take the data."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,8 +14,38 @@ MAX_ROWS = 2**31 - 64
 MAX_TRIALS = 1000
 
 
+R = TypeVar("R")
+
+
+class Dataset(Protocol):
+    """Rows of positive weight, in memory or on a cluster, as k-means and mixtures use them."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def weight_scale(self) -> float: ...
+
+    def moments(self) -> primitives.Moments: ...
+
+    def fold(self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
+        """`task(X, weights)` of each block of rows, merged in order."""
+
+    def every(self, step: int) -> Floats:
+        """Evenly spaced rows."""
+
+    def seeds(self, method: str | Callable[..., Data], k: int, rng: np.random.RandomState) -> Data:
+        """k rows to start from or, for a function, whatever it gives in the caller's units."""
+
+    def lloyd(self, rules: kmeans.Rules) -> Any:
+        """A problem whose `run(start)` gives a clustering."""
+
+
 class Weighted(NamedTuple):
-    """The rows that have weight, in units at which no square overflows or vanishes."""
+    """A dataset in memory, in units at which no square overflows or vanishes."""
 
     X: Floats
     weights: Floats
@@ -23,6 +54,31 @@ class Weighted(NamedTuple):
     scale: float
     """The power of two that multiplied the points."""
     weight_scale: float
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.X.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.X.shape
+
+    def moments(self) -> primitives.Moments:
+        return primitives.measure(self.X, self.weights)
+
+    def fold(self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
+        return task(self.X, self.weights)
+
+    def every(self, step: int) -> Floats:
+        return self.X[::step]
+
+    def seeds(self, method: str | Callable[..., Data], k: int, rng: np.random.RandomState) -> Data:
+        if callable(method):
+            return method(scaled(self.X, 1 / self.scale), k, random_state=rng)
+        return self.X[SEEDERS[method](self, k, rng)]
+
+    def lloyd(self, rules: kmeans.Rules) -> kmeans.Lloyd:
+        return kmeans.Lloyd(kmeans.prepare_points(self.X, filtered=True), self.weights, rules)
 
 
 def weigh(X: Floats, magnitude: float, weights: Floats, n_clusters: int) -> Weighted:
@@ -38,6 +94,11 @@ def weigh(X: Floats, magnitude: float, weights: Floats, n_clusters: int) -> Weig
     scale = primitives.safe_scale(magnitude, X.dtype)
     weight_scale = math.ldexp(1, 1 - math.frexp(weights.max())[1])
     return Weighted(scaled(X, scale), scaled(weights, weight_scale), rows, scale, weight_scale)
+
+
+def require_squarable(magnitude: float) -> None:
+    if magnitude and not 2.0**-450 < magnitude < 2.0**480:
+        raise ValueError(f"X has magnitude {magnitude:.3g}, whose square float64 cannot hold.")
 
 
 def scaled(array: Floats, scale: float) -> Floats:
@@ -58,6 +119,9 @@ def plusplus_rows(
 
 def random_rows(data: Weighted, k: int, rng: np.random.RandomState) -> Indices:
     return rng.choice(len(data.X), size=k, replace=False, p=data.weights / data.weights.sum())
+
+
+SEEDERS: dict[str, Callable[..., Indices]] = {"k-means++": plusplus_rows, "random": random_rows}
 
 
 def kmeans_plusplus(

@@ -156,10 +156,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _read_batch(self, X: Data, sample_weight: Data, *, reset: bool) -> tuple[Any, Floats, int]:
+    def _check_parameters(self) -> None:
         check_flag("whiten", self.whiten)
         check_choice("svd_solver", self.svd_solver, SOLVERS)
         check_real("tol", self.tol, at_least=0)
+
+    def _read_batch(self, X: Data, sample_weight: Data, *, reset: bool) -> tuple[Any, Floats, int]:
+        self._check_parameters()
         rows = self._read(X, reset=reset)
         weights = self._read_weights(sample_weight, rows)
         return rows, weights, int(np.count_nonzero(weights)) or rows.shape[0]

@@ -79,14 +79,14 @@ def colour(noise: Floats, factor: Floats) -> Floats:
     return noise / factor if factor.ndim == 1 else solve_triangular(factor, noise.T, trans="T").T
 
 
-def relative_floor(X: Floats, variances: Floats, k: int) -> Floats:
-    """A millionth of each feature's squared scale.
+def relative_floor(sample: Floats, variances: Floats, k: int) -> Floats:
+    """A millionth of each feature's squared scale, given a sample of about SAMPLE rows.
 
     Far-apart clusters or outliers make the variance a poor scale. The narrowest stretch of values
     that holds a quarter of a component's share ignores them, so that is used where it is smaller,
     down to a thousandth of the spread.
     """
-    sample = np.sort(X[:: 1 + len(X) // SAMPLE], axis=0).astype(np.float64)
+    sample = np.sort(sample, axis=0).astype(np.float64)
     count = max(1, len(sample) // (4 * k))
     widths = sample[count:] - sample[:-count]
     narrowest = np.min(widths, axis=0, where=widths > 0, initial=np.inf)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastml._core.gate import Floats
-from fastml.cluster._seeding import Weighted, plusplus_rows, random_rows
-from fastml.kernels import kmeans, mixture, runtime
+from fastml.cluster._seeding import Dataset, Weighted
+from fastml.kernels import kmeans, mixture, primitives, runtime
 
 from ._covariances import constrain, precision_factors
 
@@ -34,15 +35,37 @@ class Run(NamedTuple):
     """Of the mean log-likelihood, in the last step."""
 
 
+Shares: TypeAlias = Callable[[Floats, int, int], Floats]
+"""`shares(X, start, stop)`: each component's share in those rows."""
+
+
+def _nearest_shares(centres: Floats, X: Floats, start: int, stop: int) -> Floats:
+    labels = kmeans.nearest_centres(X[start:stop], centres)
+    return np.asarray(labels[:, None] == np.arange(len(centres)), np.float64)
+
+
+def _own_shares(X: Floats, start: int, stop: int) -> Floats:
+    return np.eye(stop - start, len(X), start)
+
+
+def _random_shares(rng: np.random.RandomState, k: int, X: Floats, start: int, stop: int) -> Floats:
+    shares = rng.uniform(size=(stop - start, k))
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def _sum_block(
+    source: mixture.Gaussians | Shares, anchors: Floats, full: bool, X: Floats, weights: Floats
+) -> mixture.Moments:
+    given = partial(source, X) if callable(source) else source
+    return mixture.sum_moments(X, weights, given, anchors, full=full)
+
+
 def weighted_moments(
-    X: Floats,
-    weights: Floats,
-    source: mixture.Gaussians | mixture.Responsibilities,
-    anchors: Floats,
-    full: bool,
+    data: Dataset, source: mixture.Gaussians | Shares, anchors: Floats, full: bool
 ) -> tuple[Floats, Floats, Floats, float]:
     """Each component's weight, step from anchor to mean and covariance; and the log-likelihood."""
-    totals, gaps, squares = mixture.sum_moments(X, weights, source, anchors, full=full)
+    task = partial(_sum_block, source, anchors, full)
+    totals, gaps, squares = data.fold(task, mixture.Moments.merged)
     masses = totals[:-1, None] + LEAST_WEIGHT
     steps = gaps / masses
     if full:
@@ -53,47 +76,26 @@ def weighted_moments(
     return masses[:, 0], steps, covariances, float(totals[-1])
 
 
-def feature_variances(data: Weighted) -> Floats:
-    anchor = data.X[[data.weights.argmax()]].astype(np.float64)
-    _, _, variances, _ = weighted_moments(
-        data.X, data.weights, lambda start, stop: np.ones((stop - start, 1)), anchor, False
-    )
-    return variances.ravel().clip(0)
-
-
 class Problem(NamedTuple):
-    data: Weighted
+    data: Dataset
     k: int
     kind: str
     floor: Floats
-    mean_variance: float
+    moments: primitives.Moments
 
     def start(self, method: str, rng: np.random.RandomState) -> Parameters:
         """It draws as scikit-learn does, so a seed gives the same start."""
-        X, weights, k = self.data.X, self.data.weights, self.k
+        data, k = self.data, self.k
         if method == "random":
-
-            def draw(start: int, stop: int) -> Floats:
-                shares = rng.uniform(size=(stop - start, k))
-                return np.asarray(shares / shares.sum(axis=1, keepdims=True))
-
-            return self._maximise(X, weights, draw, X[[weights.argmax()] * k].astype(np.float64))[0]
-        if method == "kmeans":
-            seeds = X[plusplus_rows(self.data, k, rng)]
-            points, tolerance = kmeans.prepare_points(X, filtered=True), 1e-4 * self.mean_variance
-            lloyd = kmeans.Lloyd(
-                points, weights, 300, tolerance, is_spherical=False, report=lambda: None
-            )
-            centres, labels, *_ = lloyd.run(seeds)
-        else:
-            rows = (plusplus_rows if method == "k-means++" else random_rows)(self.data, k, rng)
-            X, weights = runtime.readonly(X[rows]), runtime.readonly(np.ones(k))
-            labels, centres = np.arange(k), X.astype(np.float64)
-
-        def one_hot(start: int, stop: int) -> Floats:
-            return np.asarray(labels[start:stop, None] == np.arange(k), np.float64)
-
-        return self._maximise(X, weights, one_hot, centres)[0]
+            anchors = self.moments.means.repeat(k, axis=0)
+            return self._maximise(data, partial(_random_shares, rng, k), anchors)[0]
+        seeds = data.seeds("random" if method == "random_from_data" else "k-means++", k, rng)
+        if method != "kmeans":
+            alone = Weighted(runtime.readonly(seeds), runtime.readonly(np.ones(k)), None, 1.0, 1.0)
+            return self._maximise(alone, _own_shares, seeds.astype(np.float64))[0]
+        rules = kmeans.Rules(300, 1e-4 * float(self.moments.variances.mean()))
+        centres = data.lloyd(rules).run(seeds).centres
+        return self._maximise(data, partial(_nearest_shares, centres), centres)[0]
 
     def run(
         self,
@@ -104,33 +106,27 @@ class Problem(NamedTuple):
         report: Callable[..., None],
     ) -> Run:
         lower_bounds: list[float] = []
-        change, total_weight = math.inf, float(self.data.weights.sum())
+        change, total_weight = math.inf, float(self.moments.weights[0, 0])
         while len(lower_bounds) < max_iter and not abs(change) < tol:
             model = mixture.make_gaussians(parameters.weights, parameters.means, parameters.factors)
-            parameters, likelihood = self._maximise(
-                self.data.X, self.data.weights, model, parameters.means
-            )
+            parameters, likelihood = self._maximise(self.data, model, parameters.means)
             change, lower_bound = likelihood / total_weight - lower_bound, likelihood / total_weight
             lower_bounds.append(lower_bound)
             report(log_likelihood=lower_bound)
         return Run(parameters, lower_bounds, change)
 
     def _maximise(
-        self,
-        X: Floats,
-        weights: Floats,
-        source: mixture.Gaussians | mixture.Responsibilities,
-        anchors: Floats,
+        self, data: Dataset, source: mixture.Gaussians | Shares, anchors: Floats
     ) -> tuple[Parameters, float]:
         full = self.kind in ("full", "tied")
-        masses, steps, covariances, likelihood = weighted_moments(X, weights, source, anchors, full)
+        masses, steps, covariances, likelihood = weighted_moments(data, source, anchors, full)
         variances = covariances.diagonal(axis1=1, axis2=2) if full else covariances
         if (
             not callable(source)
             and (steps * steps > LONGEST_STEP**2 * (variances + self.floor)).any()
         ):
             anchors = anchors + steps
-            masses, steps, covariances, _ = weighted_moments(X, weights, source, anchors, full)
+            masses, steps, covariances, _ = weighted_moments(data, source, anchors, full)
         masses /= masses.sum()
         covariances = constrain(self.kind, covariances, masses, self.floor)
         try:

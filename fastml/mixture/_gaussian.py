@@ -19,11 +19,11 @@ from fastml._core.parameters import (
     check_real,
 )
 from fastml._core.progress import progress, warn_not_converged
-from fastml.cluster._seeding import scaled, weigh
+from fastml.cluster._seeding import Dataset, require_squarable, scaled, weigh
 from fastml.kernels import mixture
 
 from . import _covariances as covariances
-from ._em import Parameters, Problem, feature_variances
+from ._em import Parameters, Problem
 
 STARTS = ("kmeans", "k-means++", "random", "random_from_data")
 
@@ -127,9 +127,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         """
         self._check_parameters()
         is_warm = self.warm_start and hasattr(self, "converged_")
-        problem = self._pose(
-            *(self._read_fitted if is_warm else self._read_for_fit)(X), sample_weight
-        )
+        problem = self._pose(self._read_dataset(X, sample_weight, reset=not is_warm))
         rng = check_random_state(self.random_state)
         starts = (
             [self._fitted_parameters()]
@@ -140,7 +138,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         with progress(self.verbose, None, "EM steps") as advance:
             runs = (problem.run(start, bound, self.max_iter, self.tol, advance) for start in starts)
             best = max(runs, key=lambda run: run.lower_bounds[-1:])
-        self._store(best.parameters, problem.data.X.dtype)
+        self._store(best.parameters, problem.data.dtype)
         self.lower_bounds_, self.n_iter_ = best.lower_bounds, len(best.lower_bounds)
         self.lower_bound_: float = best.lower_bounds[-1] if best.lower_bounds else -math.inf
         self.converged_ = abs(best.change) < self.tol
@@ -219,25 +217,30 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         check_choice("init_params", self.init_params, STARTS)
         check_flag("warm_start", self.warm_start)
 
-    def _pose(self, X: Floats, magnitude: float, sample_weight: Data) -> Problem:
-        k, depth = self.n_components, X.shape[1]
+    def _read_dataset(self, X: Data, sample_weight: Data, *, reset: bool) -> Dataset:
+        k, (X, magnitude) = (
+            self.n_components,
+            (self._read_for_fit if reset else self._read_fitted)(X),
+        )
         if len(X) < max(2, k):
             raise ValueError(f"n_samples={len(X)} should be at least 2, and >= n_components={k}.")
         data = weigh(X, magnitude, as_weights(sample_weight, len(X)), k)
         if data.scale != 1:
             data = data._replace(X=scaled(data.X, 1 / data.scale), scale=1.0)
-            if not 2.0**-450 < (largest := float(np.abs(data.X).max())) < 2.0**480:
-                raise ValueError(
-                    f"X has magnitude {largest:.3g}, whose square float64 cannot hold."
-                )
+            require_squarable(float(np.abs(data.X).max()))
+        return data
+
+    def _pose(self, data: Dataset) -> Problem:
+        k, (n_rows, depth) = self.n_components, data.shape
         if self.covariance_type in ("full", "tied"):
             require_memory(64 * k * depth**2, f"Fitting {k:,} covariances of {depth:,} features")
-        variances = feature_variances(data)
+        moments = data.moments()
         if self.reg_covar == "auto":
-            floor = covariances.relative_floor(data.X, variances, k)
+            sample = data.every(1 + n_rows // covariances.SAMPLE)
+            floor = covariances.relative_floor(sample, moments.variances[0], k)
         else:
             floor = np.full(depth, self.reg_covar, np.float64)
-        return Problem(data, k, self.covariance_type, floor, float(variances.mean()))
+        return Problem(data, k, self.covariance_type, floor, moments)
 
     def _start(self, problem: Problem, rng: np.random.RandomState) -> Parameters:
         k, depth, given = self.n_components, self.n_features_in_, {}
@@ -284,9 +287,12 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
         weights, means, _, factors = self._fitted_parameters()
         return mixture.make_gaussians(weights, means, factors)
 
+    def _log_densities(self, X: Data) -> Floats:
+        return mixture.judge(self._read_fitted(X)[0], self._gaussians()).log_densities
+
     def _likelihood(self, X: Data, sample_weight: Data) -> tuple[float, float]:
         """The log-likelihood, and the total weight."""
-        densities = mixture.judge(self._read_fitted(X)[0], self._gaussians()).log_densities
+        densities = self._log_densities(X)
         weights = as_weights(sample_weight, len(densities))
         return float((weights * densities).sum()), float(weights.sum())
 

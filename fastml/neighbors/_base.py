@@ -63,6 +63,10 @@ class _NeighborSearch(Estimator):
     def _k(self) -> Any:
         return self.n_neighbors
 
+    @property
+    def _n_points(self) -> int:
+        return self._index.n_points
+
     def _read_queries(self, X: Data) -> tuple[Floats, np.dtype[Any]]:
         """`X`, or the fitted points, ready for the index; and the dtype of their distances."""
         self._require_fitted()
@@ -70,7 +74,7 @@ class _NeighborSearch(Estimator):
         return self._index.embed(X, magnitude), np.promote_types(X.dtype, self._points.dtype)
 
     def _check_k(self, k: object, excludes_self: bool) -> int:
-        k, n_points = check_integer("n_neighbors", k, at_least=1), self._index.n_points
+        k, n_points = check_integer("n_neighbors", k, at_least=1), self._n_points
         if k > n_points - excludes_self:
             raise ValueError(
                 f"n_neighbors is {k}, but there are only {n_points - excludes_self} samples to "

@@ -94,13 +94,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
     def _learn(self, X: Data, sample_weight: Data, *, reset: bool) -> Self:
         for name in ("copy", "with_mean", "with_std"):
             check_flag(name, getattr(self, name))
-        rows = self._read(X, reset=reset)
-        measure = (
-            primitives.measure_sparse
-            if is_sparse(rows)
-            else partial(primitives.measure, skip_nan=True)
-        )
-        moments = self._checked(measure(rows, self._read_weights(sample_weight, rows)), rows)
+        moments = self._measure(X, sample_weight, reset=reset)
         if not reset:
             moments = primitives.Moments(*self._moments).merged(moments)
         self._moments = tuple(moments)
@@ -115,6 +109,15 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
         counts = seen.astype(np.int64 if sample_weight is None and not (seen % 1).any() else float)
         self.n_samples_seen_ = counts[0] if counts.min() == counts.max() else counts
         return self
+
+    def _measure(self, X: Data, sample_weight: Data, *, reset: bool) -> primitives.Moments:
+        rows = self._read(X, reset=reset)
+        measure = (
+            primitives.measure_sparse
+            if is_sparse(rows)
+            else partial(primitives.measure, skip_nan=True)
+        )
+        return self._checked(measure(rows, self._read_weights(sample_weight, rows)), rows)
 
     def _rescale(self, rows: Any, *, inverse: bool) -> Any:
         width = rows.shape[1]

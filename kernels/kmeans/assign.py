@@ -172,20 +172,26 @@ class Assigner:
         )
         self.centres = readonly(self._centres.exact[:k])
         self.labels, self.slacks = self._state.labels[:n], self._state.slacks[:n]
-        self.n_queued = n
+        self._n_queued, self._has_moved = n, False
         self._idle_scratch: list[tuple[Floats, Indices, Floats]] = []
         self.move(np.array(centres, np.float64))
 
     def move(self, targets: Floats) -> float:
-        """Move the centres, and return their summed squared move. Assign before moving again."""
+        """Move the centres, and return their summed squared move."""
+        if self._has_moved:  # The last move's drift was never charged.
+            self.assign()
+        self._has_moved = True
         return move_centres(targets, self.points.ball, self._centres, self._halves)
 
     def assign(self) -> Indices:
-        blocks = map_blocks(
-            self.assign_rows, len(self.labels), self.nanoseconds_a_row(), multiple=64
-        )
-        self.n_queued = sum(blocks)
+        if self._has_moved:
+            cost = self.nanoseconds_a_row()
+            self.count_pass(map_blocks(self.assign_rows, len(self.labels), cost, multiple=64))
         return self.labels
+
+    def count_pass(self, n_queued: list[int]) -> None:
+        """Note that `assign_rows` has covered every row."""
+        self._n_queued, self._has_moved = sum(n_queued), False
 
     def assign_rows(self, start: int, stop: int) -> int:
         """Bring the labels up to date from a multiple of 64. Return how many rows were queued."""
@@ -210,5 +216,5 @@ class Assigner:
         """Judged by the last pass. No label depends on where blocks end."""
         (k, depth), rate = self.centres.shape, 260 if len(self.points.rounded) else 65
         return float(
-            0.5 + self.n_queued / len(self.labels) * (5 + depth / 8 + k * (depth + 6) / rate)
+            0.5 + self._n_queued / len(self.labels) * (5 + depth / 8 + k * (depth + 6) / rate)
         )

@@ -88,9 +88,8 @@ def _add_point(
 
 
 @jit(compact=True)
-def transfer(points: Floats, labels: Indices, sums: Sums, start: int, stop: int) -> int:
-    """Make the sums of blocks `start:stop` agree with the labels. Return how many points moved."""
-    n_moved = 0
+def transfer(points: Floats, labels: Indices, sums: Sums, start: int, stop: int) -> None:
+    """Make the sums of blocks `start:stop` agree with the labels."""
     for block in range(start, stop):
         end = min((block + 1) * sums.block_length, len(points))
         for at in range(block * sums.block_length, end, lanes(labels)):
@@ -104,8 +103,6 @@ def transfer(points: Floats, labels: Indices, sums: Sums, start: int, stop: int)
                 _add_point(points, row, weight, sums, block, fetch(labels, row))
                 put(sums.counted, row, fetch(labels, row))
                 moved &= moved - 1
-                n_moved += 1
-    return n_moved
 
 
 def transfer_all(points: Floats, labels: Indices, sums: Sums) -> None:
@@ -114,17 +111,12 @@ def transfer_all(points: Floats, labels: Indices, sums: Sums) -> None:
 
 
 @jit(compact=True)
-def fill_means(sums: Sums, centres: Floats, reach: float, means: Floats) -> tuple[bool, bool]:
-    """An empty cluster keeps its centre. Return whether any sum is inaccurate, and any is empty.
+def fill_means(sums: Sums, centres: Floats, reach: float, masses: Floats, means: Floats) -> bool:
+    """An empty cluster keeps its centre. Return whether any sum is inaccurate.
 
     `reach` is the extent of the data: an anchor much farther off than that costs accuracy.
     """
-    (n_blocks, k, padded), depth, is_stale, has_empty = (
-        sums.gaps.shape,
-        means.shape[1],
-        False,
-        False,
-    )
+    (n_blocks, k, padded), depth, is_stale = sums.gaps.shape, means.shape[1], False
     for cluster in range(k):
         mass = departed = 0.0
         for own in range(cluster, n_blocks * k, k):
@@ -133,7 +125,7 @@ def fill_means(sums: Sums, centres: Floats, reach: float, means: Floats) -> tupl
                 departed + fetch(sums.masses, 2 * own + 1),
             )
         is_stale |= departed > MOST_TURNOVER * mass
-        has_empty |= mass <= 0
+        put(masses, cluster, mass)
         for at in range(0, depth, lanes(means)):
             mean, total = load(centres, cluster * depth + at, depth - at), splat(means, 0)
             if mass > 0:
@@ -142,7 +134,7 @@ def fill_means(sums: Sums, centres: Floats, reach: float, means: Floats) -> tupl
                 is_stale |= bitmask(abs(total) > MOST_TURNOVER * reach * mass) != 0
                 mean = load(sums.anchors, cluster * padded + at) + total / mass
             store(means, cluster * depth + at, mean, depth - at)
-    return is_stale, has_empty
+    return is_stale
 
 
 @jit(compact=True)
@@ -167,36 +159,3 @@ def squared_errors(points: Floats, centres: Floats, labels: Indices) -> Floats:
         partial(_fill_errors, points, centres, labels, errors), len(points), 2 + points.shape[1] / 6
     )
     return errors
-
-
-@jit(compact=True)
-def _add_moments(
-    points: Floats, weights: Floats, origin: Floats, start: int, stop: int, gaps: Floats
-) -> float:
-    """Add up the weighted gaps from `origin`, and return their weighted squares."""
-    depth, squares = points.shape[1], splat(gaps, 0)
-    # A few rows at a time, so that the sums stay in registers.
-    for first in range(start, stop, 16):
-        for at in range(0, depth, lanes(gaps)):
-            base, total, more = load(origin, at, depth - at), load(gaps, at), splat(gaps, 0)
-            for row in range(first, min(first + 16, stop)):
-                gap = load_as(gaps, points, row * depth + at, depth - at) - base
-                weighted = gap * fetch(weights, row)
-                total, more = total + weighted, fma(weighted, gap, more)
-            store(gaps, at, total)
-            squares += more
-    return float(lane_sum(squares))
-
-
-def mean_variance(X: Floats, weights: Floats) -> float:
-    """The weighted variance of the columns, averaged: the scale of the stopping tolerance."""
-    # The heaviest point is at most sqrt(n) spreads from the mean, so little cancels.
-    depth, origin = X.shape[1], X[weights.argmax()].astype(np.float64)
-
-    def add(start: int, stop: int) -> Floats:
-        moments = np.zeros(depth + 8)
-        moments[-1] = _add_moments(X, weights, origin, start, stop, moments)
-        return moments
-
-    moments = np.sum(map_blocks(add, len(X), 1 + depth / 6), axis=0) / weights.sum()
-    return max(0.0, float(moments[-1] - np.square(moments[:depth]).sum()) / depth)

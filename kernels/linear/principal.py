@@ -8,8 +8,8 @@ root R, with RᵀR = ZᵀZ, that is found without squaring away the small direct
 """
 
 from collections.abc import Callable
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +27,9 @@ CLEAR_GAP = 1e-4  # If all resolved eigenvalues are above this share, only the r
 SINGLE_RANGE = 1e-15, 1e30  # Sums of squares that float32 products hold with room to spare.
 SINGLE_FROM = 48  # With fewer columns, float64 products cost little beside the read.
 SLAB = 1 << 21
+
+Fold: TypeAlias = Callable[[Callable[[Floats, Floats], Moments]], Moments]
+"""`fold(task)` merges `task(X, weights)` over all the rows, wherever they are."""
 
 
 class NotFiniteError(ArithmeticError):
@@ -78,8 +81,9 @@ def _suits_single(moments: Moments) -> bool:
     return moments.is_finite() and SINGLE_RANGE[0] < float(moments.squares.sum()) < SINGLE_RANGE[1]
 
 
-def _precisions(X: Floats) -> list[DTypeLike]:
-    is_worth_it = float_type(X) == np.float32 and min(X.shape) >= SINGLE_FROM
+def precisions(dtype: DTypeLike, side: int) -> list[DTypeLike]:
+    """Those to try, in turn, for the square of a table whose shorter side is `side`."""
+    is_worth_it = dtype == np.float32 and side >= SINGLE_FROM
     return [np.float32, np.float64] if is_worth_it else [np.float64]
 
 
@@ -90,19 +94,24 @@ def principal_axes(X: Floats, weights: Floats, request: Request) -> Axes:
         if axes := iterated_axes(X, weights, moments, request):
             return axes
     n_rows = np.count_nonzero(weights) if len(weights) else len(X)
-    return (_tall_axes if n_rows >= X.shape[1] else _wide_axes)(X, weights, request)
+    if n_rows < X.shape[1]:
+        return _wide_axes(X, weights, request)
+    return tall_axes(
+        lambda task: task(X, weights), precisions(float_type(X), min(X.shape)), lambda: request
+    )
 
 
-def _tall_axes(X: Floats, weights: Floats, request: Request) -> Axes:
-    for dtype in _precisions(X):
-        moments = measure(X, weights, scatter=dtype)
+def tall_axes(fold: Fold, dtypes: list[DTypeLike], ask: Callable[[], Request]) -> Axes:
+    """`ask` is called after the first read, by which time the number of rows is known."""
+    for dtype in dtypes:
+        moments, request = fold(partial(measure, scatter=dtype)), ask()
         if dtype == np.float32 and not _suits_single(moments):
             continue
         squares, vectors, n_varying = _scatter_eigenpairs(_finite(moments), request.most)
         count = _kept(request, squares, moments)
         if _resolves(squares[:n_varying], count, moments, dtype, by_column=True):
             return Axes(moments, squares, vectors[:count])
-    return axes_of_root(_accurate_root(X, weights, moments), moments, request)
+    return axes_of_root(_accurate_root(fold, moments), moments, request)
 
 
 def _scatter_eigenpairs(moments: Moments, most: int) -> tuple[Floats, Floats, int]:
@@ -119,7 +128,7 @@ def _scatter_eigenpairs(moments: Moments, most: int) -> tuple[Floats, Floats, in
     return np.append(values, np.zeros(len(constant))), vectors, n_varying
 
 
-def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
+def _accurate_root(fold: Fold, moments: Moments) -> Floats:
     """If columns are nearly dependent, read again along axes that make them independent."""
     scales, values, vectors = eigen.correlation_eigenpairs(moments.scatter)
     root = np.asarray(np.sqrt(values)[:, None] * vectors * scales)
@@ -128,17 +137,21 @@ def _accurate_root(X: Floats, weights: Floats, moments: Moments) -> Floats:
         return root
     if values[known - 1] < CLEAR_GAP * values[0]:
         known = 0
-    rotation = affine_map(moments.means[0], vectors[known:] / np.where(scales > 0, scales, 1), 0.0)
+    rotation = moments.means[0], vectors[known:] / np.where(scales > 0, scales, 1)
+    rotated_root = eigen.square_root(fold(partial(_measure_rotated, *rotation)).scatter)
+    root[known:] = rotated_root @ (vectors[known:] * scales)
+    return root
 
-    def measure_rotated(rows: slice) -> Moments:
+
+def _measure_rotated(mean: Floats, axes: Floats, X: Floats, weights: Floats) -> Moments:
+    rotation, length = affine_map(mean, axes, 0.0), max(SLAB // X.shape[1], X.shape[1])
+
+    def measure_slab(rows: slice) -> Moments:
         rotated = score(rotation, readonly(np.asarray(X[rows], np.float64)), SCORES)[0]
         return measure(readonly(rotated), weights[rows], scatter=np.float64)
 
-    length = max(SLAB // X.shape[1], X.shape[1])
-    slabs = (measure_rotated(slice(at, at + length)) for at in range(0, len(X), length))
-    rotated_root = eigen.square_root(reduce(Moments.merged, slabs).scatter)
-    root[known:] = rotated_root @ (vectors[known:] * scales)
-    return root
+    slabs = (measure_slab(slice(at, at + length)) for at in range(0, len(X), length))
+    return reduce(Moments.merged, slabs)
 
 
 def axes_of_root(root: Floats, moments: Moments, request: Request) -> Axes:
@@ -154,7 +167,7 @@ def add_batch(
 ) -> tuple[Moments, Floats]:
     """The moments and a root of all rows so far. Roots stack, with a row for the gap."""
     moments = _finite(measure(X, weights, scatter=np.float64))
-    root = _accurate_root(X, weights, moments)
+    root = _accurate_root(lambda task: task(X, weights), moments)
     moments = moments._replace(scatter=None)
     if before is None:
         return moments, root
@@ -175,7 +188,7 @@ def centred_rows(X: Floats, weights: Floats, means: Floats, dtype: DTypeLike) ->
 
 def _wide_axes(X: Floats, weights: Floats, request: Request) -> Axes:
     moments = _finite(measure(X, weights))
-    for dtype in _precisions(X):
+    for dtype in precisions(float_type(X), min(X.shape)):
         if dtype == np.float32 and not _suits_single(moments):
             continue
         rows = centred_rows(X, weights, moments.means, dtype)

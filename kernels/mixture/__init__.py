@@ -2,12 +2,12 @@
 
 from .expectation import Gaussians, make_gaussians
 from .factors import inverse_factors
-from .maximisation import Responsibilities, sum_moments
+from .maximisation import Moments, sum_moments
 from .prediction import judge
 
 __all__ = [
     "Gaussians",
-    "Responsibilities",
+    "Moments",
     "inverse_factors",
     "judge",
     "make_gaussians",

@@ -58,6 +58,9 @@ class Moments(NamedTuple):
     squares: Floats
     """(components, features, features), valid on and above the diagonal; or one row of squares."""
 
+    def merged(self, other: "Moments") -> "Moments":
+        return Moments(*map(np.add, self, other))
+
 
 @jit(inline=True)
 def _add_products(squares: Floats, gaps: Floats, weighted: Floats, count: int) -> None:

@@ -33,7 +33,7 @@ def test_lloyd_follows_the_plain_iterates(kind):
             for j in np.unique(labels):
                 centres[j] = np.average(X[labels == j], 0, weights[labels == j])
         found = kmeans.Lloyd(
-            kmeans.prepare_points(X, filtered=True), weights, 12, 0.0, False, lambda: None
+            kmeans.prepare_points(X, filtered=True), weights, kmeans.Rules(12, 0.0)
         ).run(start)
         assert_allclose(found.centres, centres, rtol=1e-7, atol=1e-12)
         assert_array_equal(found.labels, plain_labels(X, found.centres))
@@ -63,7 +63,12 @@ def test_seeding_picks_what_the_plain_rule_picks(n_trials):
         assert_array_equal(kmeans.kmeans_plusplus(X, weights, n // 2, shares), chosen)
 
 
-def test_mean_variance():
-    X, weights = problem("normal", 500, 11)
-    expected = np.cov(X.T, aweights=weights, ddof=0).diagonal().mean()
-    assert_allclose(kmeans.mean_variance(X, weights), expected)
+@pytest.mark.parametrize("wanted", [1, 7, 500])
+def test_picks_from_parts_merge_to_the_highest_positive_scores(wanted):
+    X, scores = cloud("normal", 300, 2), np.random.default_rng(0).integers(40, size=300) * 1.0
+    picks = kmeans.pick(X[:99], scores[:99], wanted).merged(
+        kmeans.pick(X[99:], scores[99:], wanted, 99)
+    )
+    expected = np.argsort(-scores, kind="stable")[: min(wanted, np.count_nonzero(scores))]
+    assert_array_equal(picks.rows, expected)
+    assert_array_equal(picks.points, X[expected])
