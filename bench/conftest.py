@@ -17,13 +17,12 @@ def family_of(node_id):
     return re.search(r"\[(\w+): ", node_id)[1]
 
 
-@pytest.fixture(autouse=True)
-def _record(benchmark):
-    yield
-    if benchmark.stats:
-        info = benchmark.extra_info
-        figure = info.get("figure", benchmark.stats.stats.median)
-        timings[info["family"]][info["case"]][info["contender"]] = figure
+@pytest.fixture
+def record():
+    def keep(section, case, contender, figure):
+        timings[section][case][contender] = figure
+
+    return keep
 
 
 def pytest_deselected(items):

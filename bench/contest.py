@@ -1,6 +1,7 @@
 """What a row of the benchmark table is made of."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,3 +35,5 @@ class Family:
     """How far above a peer's loss still counts as a match."""
     first_calls: dict[str, str] = field(default_factory=dict)
     """Scripts that make one small call. In each, `{library}` stands for fastml or sklearn."""
+    setting: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """What surrounds all the cases, such as a cluster."""

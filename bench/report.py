@@ -21,7 +21,8 @@ INTRODUCTION = """\
 `make bench` writes this page, and `make bench K=kmeans` rewrites one part of it.
 
 A **ratio** is a peer's time over ours, on the same input, in the same run, through the public API
-with validation included. Each time is a median. Each peer runs on one thread and on all, and its
+with validation included. Each time is the median of the calls that fit in 0.15 s, or the better of
+two, or one call if that takes over half a second. Each peer runs on one thread and on all, and its
 better setting counts. Every case asserts that our result is as good as each peer's. A family's
 figure is the geometric mean of its ratios to the fastest peer of each case. Compile time is left
 out, and measured under [Start-up](#start-up).

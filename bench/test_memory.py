@@ -80,11 +80,10 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", CASES, ids=[f"memory: {case}" for case in CASES])
-def test_memory(benchmark, case):
+def test_memory(record, case):
     measure, prepare, make_data, bound = CASES[case]
     X = make_data()
     prepare(X[:3000])()  # Compiling allocates too.
-    used = benchmark.pedantic(measure, (prepare(X),), rounds=1)
-    benchmark.group = "memory"
-    benchmark.extra_info.update(family="memory", case=case, contender=OURS, figure=used)
+    used = measure(prepare(X))
+    record("memory", case, OURS, used)
     assert used < bound

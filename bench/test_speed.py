@@ -1,31 +1,37 @@
 """Times every contender on every case, and holds ours to each peer's quality."""
 
 import functools
+import statistics
+import sys
 import time
-import timeit
+from contextlib import ExitStack
+from operator import itemgetter
 
 import pytest
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bench.contest import OURS
 from bench.families import FAMILIES
 from fastml.kernels.runtime import default_thread_count
 
-SECONDS_EACH = 0.3
+SECONDS_EACH = 0.15
+SLOW = 0.5  # A call that takes longer is made only once at each setting.
 ENTRIES = [
     pytest.param(family, case, name, id=f"{family.key}: {case}: {name}")
     for family in FAMILIES
     for case in family.cases
     for name in family.contenders
 ]
-our_losses = {}
+our_losses, settings = {}, ExitStack()
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _scikit_learn_first():
     """It lists the loaded BLAS libraries once. With faiss's among them, it runs on one thread."""
     KMeans(1).fit([[0.0]])
+    with settings:
+        yield
 
 
 @functools.lru_cache(maxsize=1)
@@ -33,50 +39,55 @@ def inputs_from(make):
     return make()
 
 
-def trial(call):
-    """A quick estimate of one call's seconds."""
+@functools.lru_cache(maxsize=1)
+def _thread_pools(n_modules):
+    """Finding the loaded libraries outlasts a small case, so it is done only after an import."""
+    return ThreadpoolController()
+
+
+def trial(call, threads):
+    """The median seconds of as many calls as fit in SECONDS_EACH, and the last result."""
     time.sleep(0.1)  # The last contender's threads spin for a while after their work ends.
-    times = [timeit.timeit(call, number=1)]
-    while len(times) < 5 and sum(times) < SECONDS_EACH:
-        times.append(timeit.timeit(call, number=1))
-    return min(times)
+    times, result = [], None
+    with _thread_pools(len(sys.modules)).limit(limits=threads):
+        while sum(times) < (SECONDS_EACH if len(times) > 1 else SLOW) and len(times) < 300:
+            del result
+            started = time.perf_counter()
+            result = call()
+            times.append(time.perf_counter() - started)
+    return statistics.median_low(times), result
 
 
-def best_setting(contender, inputs, thread_counts):
-    """The seconds, thread count and call at which `contender` is fastest."""
-    trials = []
-    for threads in thread_counts:
-        try:
-            call = contender(threads, **inputs)
-        except ModuleNotFoundError as error:
-            pytest.skip(f"{error.name} is not installed")
-        if call is not None:
-            with threadpool_limits(threads):
-                trials.append((trial(call), threads))
-    if not trials:
-        pytest.skip("does not do this job")
-    seconds, threads = min(trials)
-    # Some libraries keep their thread count in a global, which the last preparation sets.
-    return seconds, threads, call if threads == thread_counts[-1] else contender(threads, **inputs)
+@functools.lru_cache(maxsize=1)
+def enter(setting):
+    """Leave the last family's setting, and enter this one."""
+    settings.close()
+    settings.enter_context(setting())
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("family", "case", "name"), ENTRIES)
-def test_speed(benchmark, family, case, name):
-    inputs, cores = inputs_from(family.cases[case]), default_thread_count()
+def test_speed(record, family, case, name):
+    cores = default_thread_count()
+    enter(family.setting)
+    inputs = inputs_from(family.cases[case])
     if name == OURS:
         family.contenders[OURS](cores, **inputs)()  # Compile time is a figure of its own.
-    thread_counts = [cores] if name == OURS else sorted({1, cores})
-    seconds, threads, call = best_setting(family.contenders[name], inputs, thread_counts)
+    trials = []
+    for threads in [cores] if name == OURS else sorted({1, cores}):
+        try:
+            call = family.contenders[name](threads, **inputs)
+        except ModuleNotFoundError as error:
+            pytest.skip(f"{error.name} is not installed")
+        if call is not None:
+            trials.append(trial(call, threads))
+    if not trials:
+        pytest.skip("does not do this job")
+    seconds, result = min(trials, key=itemgetter(0))
+    record(family.key, case, name, seconds)
 
-    benchmark.group = f"{family.key}: {case}"
-    benchmark.extra_info.update(family=family.key, case=case, contender=name, threads=threads)
-    rounds = 1 if seconds > 1 else max(3, min(300, round(SECONDS_EACH / seconds)))
-    with threadpool_limits(threads):
-        result = benchmark.pedantic(call, rounds=rounds)
-
-    loss = benchmark.extra_info["loss"] = float(family.loss(result, **inputs))
+    loss = float(family.loss(result, **inputs))
     if name == OURS:
-        our_losses[benchmark.group] = loss
-    elif benchmark.group in our_losses:
-        assert our_losses[benchmark.group] <= loss + family.slack, f"worse quality than {name}"
+        our_losses[family.key, case] = loss
+    elif (family.key, case) in our_losses:
+        assert our_losses[family.key, case] <= loss + family.slack, f"worse quality than {name}"

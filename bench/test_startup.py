@@ -4,6 +4,7 @@ import compileall
 import os
 import subprocess
 import sys
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def _bytecode():
 
 @pytest.mark.parametrize("contender", ["empty cache", "warm cache", "scikit-learn"])
 @pytest.mark.parametrize(("name", "script"), SCRIPTS)
-def test_startup(benchmark, tmp_path_factory, name, script, contender):
+def test_startup(record, tmp_path_factory, name, script, contender):
     if contender == "scikit-learn" and "{library}" not in script:
         pytest.skip("does not do this job")
     library = "sklearn" if contender == "scikit-learn" else "fastml"
@@ -38,6 +39,5 @@ def test_startup(benchmark, tmp_path_factory, name, script, contender):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
     run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
 
-    benchmark.group = f"startup: {name}"
-    benchmark.extra_info.update(family="startup", case=name, contender=contender)
-    benchmark.pedantic(run, rounds=1 if contender == "empty cache" else 3)
+    times = timeit.repeat(run, number=1, repeat=1 if contender == "empty cache" else 2)
+    record("startup", name, contender, min(times))

@@ -1,9 +1,9 @@
 from . import cluster as cluster
 from . import decomposition as decomposition
 from . import discriminant_analysis as discriminant_analysis
+from . import distributed as distributed
 from . import ensemble as ensemble
 from . import linear_model as linear_model
-from . import distributed as distributed
 from . import mdp as mdp
 from . import metrics as metrics
 from . import mixture as mixture

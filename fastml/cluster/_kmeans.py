@@ -21,13 +21,13 @@ from ._centres import _CentreClusterer, warn_if_too_few
 from ._seeding import Dataset, scaled, weigh
 
 
-def directions(X: Floats, magnitude: float, name: str = "X") -> tuple[Floats, float]:
-    """The rows at unit length, and their largest magnitude."""
+def directions(X: Floats, name: str = "X") -> Floats:
+    """The rows at unit length."""
     plain = distances.Directions(np.ones(X.shape[1]), np.empty(0), np.zeros(X.shape[1]))
     units = distances.unit_rows(X, plain, None, X.dtype)
     if (is_blank := np.einsum("ij,ij->i", units, units) == 0).any():
         raise ValueError(f"{name} is all zero {locate(is_blank)}, so it has no direction.")
-    return units, 1.0
+    return units
 
 
 class KMeans(_CentreClusterer):
@@ -182,7 +182,7 @@ class KMeans(_CentreClusterer):
 
     def _in_own_space(self, X: Floats, magnitude: float, name: str = "X") -> tuple[Floats, float]:
         """Under the cosine metric, the rows' directions."""
-        return directions(X, magnitude, name) if self._metric == "cosine" else (X, magnitude)
+        return (directions(X, name), 1.0) if self._metric == "cosine" else (X, magnitude)
 
     def _assign(self, X: Floats, magnitude: float) -> tuple[Indices, Floats, Floats, float]:
         """The labels; and the points, the float64 centres and the scale that they were found at."""

@@ -1,6 +1,7 @@
 """Dask arrays, frames and series as lists of delayed blocks of rows."""
 
 import math
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -28,6 +29,12 @@ def in_task(index: int) -> Iterator[None]:
             yield
     except (TypeError, ValueError) as error:
         raise type(error)(f"In block {index}: {error}") from None
+
+
+def delay(function: Callable[..., Any], label: str) -> Callable[..., Any]:
+    """`dask.delayed`, with tasks that the dashboard groups under `label`."""
+    delayed = dask.delayed(function, name=label, traverse=False)
+    return lambda *args: delayed(*args, dask_key_name=f"fastml-{label}-{uuid.uuid4().hex}")
 
 
 def is_frame(data: Data) -> bool:
@@ -95,7 +102,7 @@ def merge_tree(merge: Callable[..., Any], parts: list[Any]) -> list[Any]:
     """Delayed parts, merged with their neighbours by `merge(*parts)` until few are left."""
     while len(parts) > FAN_IN:
         groups = (parts[first : first + FAN_IN] for first in range(0, len(parts), FAN_IN))
-        parts = [dask.delayed(merge)(*group) for group in groups]
+        parts = [delay(merge, "merge")(*group) for group in groups]
     return parts
 
 

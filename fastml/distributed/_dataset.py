@@ -1,5 +1,6 @@
 """A table as k-means and mixtures use it: its seeds, and the steps of Lloyd's algorithm."""
 
+import operator
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastml._core.gate import Data, Floats, Indices
+from fastml._core.gate import Data, Floats, Indices, check_finite
 from fastml.cluster import KMeans
 from fastml.cluster._seeding import require_squarable
 from fastml.kernels import kmeans, primitives
@@ -24,6 +25,7 @@ class Spread:
     """A `Dataset` on a cluster."""
 
     scale = weight_scale = 1.0
+    _moments: primitives.Moments
 
     def __init__(self, table: Table, n_clusters: int) -> None:
         table.keep_if_room()
@@ -58,7 +60,7 @@ class Spread:
             if not len(found[-1]):  # Every row is on a candidate.
                 found.pop()
                 break
-        weights = self.table.fold(partial(_weigh_candidates, tuple(found)), np.add)
+        weights: Floats = self.table.fold(partial(_weigh_candidates, tuple(found)), operator.add)
         candidates = np.concatenate(found)[weights > 0]
         if len(candidates) <= k:
             return candidates[np.arange(k) % len(candidates)]
@@ -76,7 +78,7 @@ class Spread:
 
 
 def _survey(shard: Shard) -> tuple[float, primitives.Moments]:
-    return shard.magnitude, primitives.measure(shard.X, shard.weights)
+    return check_finite(shard.X, "X"), primitives.measure(shard.X, shard.weights)
 
 
 def _merge_surveys(a: Any, b: Any) -> tuple[float, primitives.Moments]:
@@ -141,6 +143,8 @@ class Lloyd(NamedTuple):
 
 class Steps:
     """Each step is the one-machine step on every shard, merged."""
+
+    centres: Floats
 
     def __init__(self, table: Table, start: Floats, spreads: Floats) -> None:
         self._table, self._spreads, self._name = table, spreads, uuid.uuid4().hex

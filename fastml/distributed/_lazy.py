@@ -8,7 +8,7 @@ import dask
 
 from fastml._core.gate import Data, is_lazy
 
-from ._blocks import blocks_of, example_row, in_task, lengths_of, stack
+from ._blocks import blocks_of, delay, example_row, in_task, lengths_of, stack
 from ._table import Table
 
 
@@ -21,7 +21,7 @@ def answer_lazily(model: Any, method: str, X: Data) -> Any:
     """`method` on each block of `X`. Wrong columns raise now, and bad values when computed."""
     like = getattr(model, method)(example_row(X))
     shipped = dask.delayed(copy.copy(model), traverse=False)  # A later fit must not change it.
-    answer = dask.delayed(_answer, pure=False)
+    answer = delay(_answer, method)
     blocks = [answer(shipped, method, like, *numbered) for numbered in enumerate(blocks_of(X))]
     return stack(blocks, lengths_of(X), like)
 

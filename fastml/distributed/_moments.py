@@ -3,15 +3,19 @@
 from functools import partial
 from typing import Self
 
-from fastml import decomposition, preprocessing
+import numpy as np
+
+from fastml import decomposition, linear_model, preprocessing
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, is_lazy
+from fastml._core.gate import Data, Floats, is_lazy
+from fastml._core.labels import as_targets
 from fastml._core.memory import require_memory
 from fastml.decomposition._dimension import as_request
-from fastml.kernels import linear, primitives
+from fastml.kernels import linear, primitives, runtime
 
 from ._blocks import FAN_IN
-from ._lazy import DistributedTransformer, lazily, weighted_sums
+from ._lazy import Distributed, DistributedTransformer, lazily, weighted_sums
+from ._table import Table
 
 TOO_LARGE = "X has values so large that their products overflow. Rescale it."
 
@@ -61,8 +65,7 @@ class PCA(DistributedTransformer, decomposition.PCA):
         if not is_lazy(X):
             return super().fit(X, y, sample_weight)
         self._check_parameters()
-        table = self._table(X, None, sample_weight)
-        require_memory(_square_bytes(table.n_columns), "Merging the scatter matrices")
+        table = _with_room_for_squares(self._table(X, None, sample_weight))
         try:
             axes = linear.principal.tall_axes(
                 table.measure,
@@ -83,5 +86,55 @@ class PCA(DistributedTransformer, decomposition.PCA):
         return total / count
 
 
-def _square_bytes(side: int) -> int:
-    return 8 * (FAN_IN + 4) * side**2
+class Ridge(Distributed, linear_model.Ridge):
+    """`fastml.linear_model.Ridge` for Dask arrays and frames. It fits in one pass.
+
+    Each block gives a square matrix with a side for each column.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> Ridge(alpha=2).fit(da.from_array([[0], [1], [2]], chunks=2), [1, 3, 5]).coef_
+    array([1.])
+    """
+
+    @all_or_nothing
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Learn from the rows of `X`. `y` and the weights may be lazy or in memory."""
+        if not is_lazy(X):
+            return super().fit(X, y, sample_weight)
+        y = y if is_lazy(y) else as_targets(y, len(y) if np.ndim(y) else 0)
+        if y.ndim > 2:
+            raise ValueError(f"y must be a vector or a matrix; got shape {y.shape}.")
+        table = _with_room_for_squares(self._table(X, y, sample_weight))
+        moments = _finite(table.measure(partial(primitives.measure, scatter=np.float64)))
+        return self._fit_moments(moments, y.shape[1:], table.dtype)
+
+    predict = lazily("predict")
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The coefficient of determination, R², averaged over the targets."""
+        if not is_lazy(X):
+            return float(super().score(X, y, sample_weight))
+        predictions = self.predict(X)
+        table = Table(
+            predictions[:, None] if predictions.ndim == 1 else predictions, y, sample_weight
+        )
+        moments = table.measure(_measure_errors)
+        (errors, _), (_, totals) = (
+            np.split(squares[0], 2)
+            for squares in (moments.squares + moments.weights * moments.means**2, moments.squares)
+        )
+        unexplained = np.divide(errors, totals, out=np.sign(errors), where=totals > 0)
+        return float(1 - unexplained.mean())
+
+
+def _measure_errors(predictions: Floats, weights: Floats, beside: Floats) -> primitives.Moments:
+    if predictions.shape != beside.shape:
+        raise ValueError(f"y must have {predictions.shape[1]} column(s); got {beside.shape[1]}.")
+    return primitives.measure(runtime.readonly(beside - predictions), weights, beside=beside)
+
+
+def _with_room_for_squares(table: Table) -> Table:
+    require_memory(8 * (FAN_IN + 4) * table.n_columns**2, "Merging the scatter matrices")
+    return table

@@ -16,6 +16,7 @@ from fastml.neighbors._base import effective_metric
 
 from ._blocks import (
     blocks_of,
+    delay,
     example_row,
     in_task,
     lengths_of,
@@ -62,9 +63,9 @@ def _merge_nearest(
     k: int, a: distances.Neighbours, b: distances.Neighbours
 ) -> distances.Neighbours:
     """A stable sort leaves ties with the earlier block, and so with the lowest index."""
-    lengths, indices = map(np.hstack, zip(a, b, strict=True))
+    lengths, indices = np.hstack((a.distances, b.distances)), np.hstack((a.indices, b.indices))
     order = np.argsort(lengths, axis=1, kind="stable")[:, :k]
-    return distances.Neighbours(*(np.take_along_axis(x, order, 1) for x in (lengths, indices)))
+    return distances.Neighbours._make(np.take_along_axis(x, order, 1) for x in (lengths, indices))
 
 
 def _merge_within(a: Any, b: Any) -> distances.Neighbourhoods:
@@ -85,7 +86,7 @@ def _finish(
     found: distances.Neighbours, first_own: int | None, dtype: Any
 ) -> tuple[Floats, Indices]:
     if first_own is not None:
-        found = distances.Neighbours(*map(np.array, found))  # It is changed in place.
+        found = distances.Neighbours._make(map(np.array, found))  # It is changed in place.
         found = kernels.without_self(found, first_own + np.arange(len(found.indices)))
     return found.distances.astype(dtype), found.indices
 
@@ -124,7 +125,7 @@ class NearestNeighbors(Distributed, neighbors.NearestNeighbors):
                 f"On Dask input, {metric} needs {ESTIMATED_OPTIONS[metric]} in metric_params."
             )
         prototype = neighbors.NearestNeighbors(**self.get_params() | {"n_jobs": None})
-        build = dask.delayed(partial(Part, prototype, self._dtype), name="index", pure=False)
+        build = delay(partial(Part, prototype, self._dtype), "index")
         self._parts = dask.persist(*(build(*numbered) for numbered in enumerate(blocks_of(X))))
         self._lengths = dask.compute(*(part.n_points for part in self._parts))
         self._reference, self.n_samples_fit_ = X, sum(self._lengths)
@@ -177,10 +178,10 @@ class NearestNeighbors(Distributed, neighbors.NearestNeighbors):
         return self.n_samples_fit_
 
     def _ask_all(self, question: Any, merge: Any, *arguments: Any) -> Any:
-        starts, ask = np.cumsum([0, *self._lengths]).tolist(), dask.delayed(question, pure=False)
+        starts, ask = np.cumsum([0, *self._lengths]).tolist(), delay(question, "search")
         answers = [ask(*placed, *arguments) for placed in zip(self._parts, starts, strict=False)]
         merge = partial(merge_in_order, merge)
-        return dask.delayed(merge, name="merge", pure=False)(*merge_tree(merge, answers))
+        return delay(merge, "merge")(*merge_tree(merge, answers))
 
     def _nearest(self, queries: Any, k: int, first_own: int | None, dtype: Any) -> Any:
         k += first_own is not None

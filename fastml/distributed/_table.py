@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import dask
 import numpy as np
@@ -17,6 +17,7 @@ from fastml.kernels import primitives, runtime
 from ._blocks import (
     aligned_blocks,
     blocks_of,
+    delay,
     example_row,
     in_task,
     lengths_of,
@@ -25,6 +26,7 @@ from ._blocks import (
 )
 
 R = TypeVar("R")
+Moments: TypeAlias = primitives.Moments
 
 # Shards are kept between passes if they take no more than this share of the workers' memory.
 KEPT_SHARE = 0.4
@@ -37,33 +39,29 @@ def _shard_bytes(n_rows: float, n_columns: int, itemsize: int) -> float:
 
 @dataclass
 class Shard:
-    """A block's rows of positive weight, checked."""
+    """A block's rows of positive weight. NaN in `X` is left for the first task to find."""
 
     index: int
     X: Floats
     Y: Floats | None
     weights: Floats
     """Empty if all are 1."""
-    magnitude: float
     memo: dict[str, Any] = field(default_factory=dict)
     """What a task leaves for the next. It only ever saves time, so Dask may lose or copy it."""
 
-    @property
+    def __post_init__(self) -> None:
+        self.X, self.weights = as_floats(self.X, "X"), as_floats(self.weights, "sample_weight")
+        self.Y = None if self.Y is None else as_floats(self.Y, "y")
+
+    @cached_property
     def full_weights(self) -> Floats:
-        if not len(self.weights):
-            self.weights = runtime.readonly(np.ones(len(self.X)))
-        return self.weights
+        return self.weights if len(self.weights) else runtime.readonly(np.ones(len(self.X)))
 
     def __sizeof__(self) -> int:
-        return int(_shard_bytes(*self.X.shape, self.X.itemsize))
+        return int(_shard_bytes(len(self.X), self.X.shape[1], self.X.itemsize))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _thaw, (self.index, self.X, self.Y, self.weights, self.magnitude)
-
-
-def _thaw(index: int, X: Floats, Y: Floats | None, weights: Floats, magnitude: float) -> Shard:
-    targets = None if Y is None else as_floats(Y, "y")
-    return Shard(index, as_floats(X, "X"), targets, as_floats(weights, "weights"), magnitude)
+        return Shard, (self.index, self.X, self.Y, self.weights)
 
 
 class Reading(NamedTuple):
@@ -71,30 +69,25 @@ class Reading(NamedTuple):
 
     dtype: np.dtype[Any]
     allows_nan: bool = False
-    embed: Callable[[Floats, float], tuple[Floats, float]] | None = None
+    embed: Callable[[Floats], Floats] | None = None
 
     def shard(self, index: int, block: Data, y: Data, sample_weight: Data) -> Shard:
         with in_task(index):
-            X, Y, weights = as_floats(block, "X", dtype=self.dtype), None, primitives.UNWEIGHTED
-            magnitude = check_finite(X, "X", allow_nan=self.allows_nan) if len(X) else 0.0
-            if y is not None:
-                Y = _beside(X, y, "y")
-                Y = Y[:, None] if Y.ndim == 1 else Y
-            if self.embed is not None and len(X):
-                X, magnitude = self.embed(X, magnitude)
-            if sample_weight is not None and len(X):
-                weights = _beside(
-                    X,
-                    np.full(len(X), sample_weight) if np.isscalar(sample_weight) else sample_weight,
-                    "sample_weight",
-                )
-                if weights.any():
-                    as_weights(weights, len(X))
-                if not (has_weight := weights > 0).all():
-                    Y = None if Y is None else Y[has_weight]
-                    X, weights = X[has_weight], weights[has_weight]
-                    magnitude = primitives.largest_magnitude(runtime.readonly(X)) if len(X) else 0.0
-            return _thaw(index, X, Y, weights, magnitude)
+            X, weights = as_floats(block, "X", dtype=self.dtype), primitives.UNWEIGHTED
+            Y = None if y is None else _beside(X, y, "y")
+            if not len(X):
+                return Shard(index, X, Y, weights)
+            if np.isscalar(sample_weight):
+                sample_weight = np.full(len(X), sample_weight)
+            if sample_weight is not None:
+                weights = _beside(X, sample_weight, "sample_weight")
+                weights = as_weights(weights, len(X)) if weights.any() else weights
+            if self.embed or not weights.all():  # Afterwards a bad value could not be named.
+                check_finite(X, "X", allow_nan=self.allows_nan)
+            X = self.embed(X) if self.embed else X
+            rows = slice(None) if weights.all() else weights > 0
+            Y = None if Y is None else Y.reshape(len(X), -1)[rows]
+            return Shard(index, X[rows], Y, weights[rows])
 
 
 def _beside(X: Floats, data: Data, name: str) -> Floats:
@@ -115,15 +108,17 @@ class Tally(NamedTuple):
     lengths: tuple[int, ...]
 
 
-def _run(task: Callable[[Shard], Any], shard: Shard) -> Tally:
+def _run(task: Callable[[Shard], Any], reading: Reading | None, *source: Any) -> Tally:
+    shard = source[0] if reading is None else reading.shard(*source)
     with in_task(shard.index):
         return Tally(task(shard) if len(shard.X) else None, (len(shard.X),))
 
 
-def _measure(
-    task: Callable[[Floats, Floats], primitives.Moments], shard: Shard
-) -> primitives.Moments:
-    return task(shard.X, shard.weights)
+def _measure(task: Callable[..., Moments], allows_nan: bool, shard: Shard) -> Moments:
+    options = {} if shard.Y is None else {"beside": shard.Y}
+    if not (moments := task(shard.X, shard.weights, **options)).is_finite():
+        check_finite(shard.X, "X", allow_nan=allows_nan)
+    return moments
 
 
 def _merge(merge: Callable[[R, R], R], *tallies: Tally) -> Tally:
@@ -140,11 +135,13 @@ class Table:
 
     def __init__(self, X: Data, y: Data = None, sample_weight: Data = None, **options: Any) -> None:
         self.dtype, self.n_columns = as_floats(example_row(X), "X").dtype, int(X.shape[1])
-        self._n_given, self._is_kept = sum(lengths_of(X)), False
+        self._n_given, self._reading = sum(lengths_of(X)), Reading(self.dtype, **options)
         others = aligned_blocks(y, "y", X), aligned_blocks(sample_weight, "sample_weight", X)
-        read = dask.delayed(Reading(self.dtype, **options).shard, name="shard", pure=False)
-        blocks = zip(blocks_of(X), *others, strict=True)
-        self.shards = [read(index, *parts) for index, parts in enumerate(blocks)]
+        blocks = blocks_of(X)
+        self._sources: list[tuple[Any, ...]] = list(
+            zip(range(len(blocks)), blocks, *others, strict=True)
+        )
+        self._is_kept = False
 
     @property
     def n_rows(self) -> int:
@@ -152,25 +149,25 @@ class Table:
 
     def fold(self, task: Callable[[Shard], R], merge: Callable[[R, R], R]) -> R:
         """`task(shard)` of each shard that has rows, merged in order."""
-        run = dask.delayed(partial(_run, task), name="fastml", pure=False, traverse=False)
-        parts = merge_tree(partial(_merge, merge), [run(shard) for shard in self.shards])
+        run = delay(partial(_run, task, None if self._is_kept else self._reading), "pass")
+        parts = merge_tree(partial(_merge, merge), [run(*source) for source in self._sources])
         result, self.lengths = _merge(merge, *dask.compute(*parts, optimize_graph=False))
         if not self.n_rows:
             raise ValueError("X has no rows, or none whose sample_weight is above zero.")
         return result  # type: ignore[no-any-return]
 
-    def measure(
-        self, task: Callable[[Floats, Floats], primitives.Moments] = primitives.measure
-    ) -> primitives.Moments:
-        """`task(X, weights)` of every shard, merged."""
-        return self.fold(partial(_measure, task), primitives.Moments.merged)
+    def measure(self, task: Callable[..., Moments] = primitives.measure) -> Moments:
+        """`task(X, weights)` of every shard, merged. Targets go `beside`."""
+        return self.fold(partial(_measure, task, self._reading.allows_nan), Moments.merged)
 
     def keep_if_room(self) -> None:
         """For a fit of many passes. Otherwise each pass reads the blocks afresh."""
         n_rows = self.n_rows if hasattr(self, "lengths") else self._n_given
         size = _shard_bytes(n_rows, self.n_columns, self.dtype.itemsize)
         if not self._is_kept and size <= KEPT_SHARE * _memory_of_workers():
-            self.shards, self._is_kept = list(dask.persist(*self.shards)), True
+            read = delay(self._reading.shard, "shard")
+            shards = dask.persist(*(read(*source) for source in self._sources))
+            self._sources, self._is_kept = [(shard,) for shard in shards], True
 
 
 def _memory_of_workers() -> float:

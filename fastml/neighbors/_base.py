@@ -37,7 +37,7 @@ class _NeighborSearch(Estimator):
     n_jobs: int | None
     n_neighbors: Any
 
-    _derived = ("_index",)
+    _derived: tuple[str, ...] = ("_index",)
 
     def _fit_points(self, X: Floats, k: int, rows: Indices | None = None) -> None:
         """Keep a copy of `X`, and index its `rows`, or all, for searches of about k neighbours."""

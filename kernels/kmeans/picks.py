@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import Floats, Indices
+from ..runtime import Array, Floats, Indices
 
 
 class Picks(NamedTuple):
@@ -16,7 +16,8 @@ class Picks(NamedTuple):
     points: Floats
 
     def merged(self, other: "Picks") -> "Picks":
-        scores, rows, points = map(np.concatenate, zip(self[1:], other[1:], strict=True))
+        both: list[Array] = [np.concatenate(pair) for pair in zip(self[1:], other[1:], strict=True)]
+        scores, rows, points = both
         order = np.lexsort((rows, -scores))[: self.wanted]
         return Picks(self.wanted, scores[order], rows[order], points[order])
 

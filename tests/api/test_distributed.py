@@ -60,6 +60,7 @@ MODELS = {
         ),
         "weights_ means_ covariances_ lower_bounds_",
     ),
+    "ridge": (distributed.Ridge(3), "coef_ intercept_"),
     "scaler": (distributed.StandardScaler(), "mean_ scale_ n_samples_seen_"),
     "pca": (distributed.PCA(0.95), "components_ explained_variance_ noise_variance_ n_samples_"),
 }

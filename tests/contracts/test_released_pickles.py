@@ -25,8 +25,12 @@ def shop():
     return mdp.MDP.from_function(["good", "worn"], ["run", "mend"], step, gamma=0.9)
 
 
+def name_of(cls):
+    return ("Distributed" if cls.__module__ == "fastml.distributed" else "") + cls.__name__
+
+
 # How to make each kind of model, and what to ask of it.
-KINDS = {cls.__name__: (partial(fitted, cls), answers) for cls in ESTIMATORS} | {
+KINDS = {name_of(cls): (partial(fitted, cls), answers) for cls in ESTIMATORS} | {
     "KDTree": (lambda: neighbors.KDTree(X, w=[1, 2, 3]), lambda tree, data: tree.query(data, 2)),
     "MDP": (shop, lambda model, _: mdp.solve(model, tol=1e-10).values),
     "Solution": (lambda: mdp.solve(shop()), lambda solution, _: solution.q_values),
