@@ -147,30 +147,10 @@ class OneReadEstimator(Estimator):
         return result
 
 
-class ScoringClassifier(ClassifierMixin, OneReadEstimator):  # type: ignore[misc]
-    """A classifier whose scores are log probabilities, up to a constant for each row."""
+class LabelledEstimator(OneReadEstimator):
+    """Reads class labels, all at once or in batches."""
 
     classes_: Array
-
-    def _scorer(self) -> linear.Scorer:
-        raise NotImplementedError
-
-    def predict(self, X: Data) -> Array:
-        """The likeliest class of each row. Ties go to the first in `classes_`."""
-        codes = self._score(X, linear.LABELS)
-        return self.classes_.take(codes)
-
-    def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class, of shape (n_samples, n_classes)."""
-        return self._score(X, linear.PROBABILITIES)
-
-    def predict_log_proba(self, X: Data) -> Floats:
-        """The logarithm of `predict_proba`, exact even where that rounds to zero."""
-        return self._score(X, linear.LOG_PROBABILITIES)
-
-    def _score(self, X: Data, want: int) -> Array:
-        rows = self._read(X)
-        return self._apply(self._scorer(), rows, want)
 
     def _read_labelled(
         self, X: Data, y: Data, sample_weight: Data, *, reset: bool, classes: Data = None
@@ -201,3 +181,27 @@ class ScoringClassifier(ClassifierMixin, OneReadEstimator):  # type: ignore[misc
         if is_first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return is_first
+
+
+class ScoringClassifier(ClassifierMixin, LabelledEstimator):  # type: ignore[misc]
+    """A classifier whose scores are log probabilities, up to a constant for each row."""
+
+    def _scorer(self) -> linear.Scorer:
+        raise NotImplementedError
+
+    def predict(self, X: Data) -> Array:
+        """The likeliest class of each row. Ties go to the first in `classes_`."""
+        codes = self._score(X, linear.LABELS)
+        return self.classes_.take(codes)
+
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class, of shape (n_samples, n_classes)."""
+        return self._score(X, linear.PROBABILITIES)
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`, exact even where that rounds to zero."""
+        return self._score(X, linear.LOG_PROBABILITIES)
+
+    def _score(self, X: Data, want: int) -> Array:
+        rows = self._read(X)
+        return self._apply(self._scorer(), rows, want)

@@ -68,17 +68,24 @@ class LinearModel(OneReadEstimator):
             and "feature_names_in_" not in state
         )
         rows = runtime.readonly(X) if is_plain else self._read(X)
-        coefs, bias = np.asarray(self.coef_), self.intercept_
-        if coefs.size != rows.shape[1]:
-            return self._apply(self._map(), rows, want)
-        coefs = coefs.ravel() if coefs.dtype in FLOATS else coefs.astype(np.float64).ravel()
-        bias = float(bias if isinstance(bias, float) else np.asarray(bias).item())
+        scorer = self._scorer()
+        if type(scorer) is not linear.Plane:
+            return self._apply(scorer, rows, want)
         if not is_plain:
-            return self._apply(linear.Plane(coefs, bias), rows, want).ravel()
+            return self._apply(scorer, rows, want).ravel()
         result = np.empty(len(X), X.dtype if want == linear.SCORES else np.intp)
-        if not linear.fill_dense(rows, coefs, bias, want, result):
+        if not linear.fill_dense(rows, scorer.coefs, scorer.bias, want, result):
             self._refuse(rows)
         return result
+
+    def _scorer(self) -> linear.Scorer:
+        coefs, bias = np.asarray(self.coef_), self.intercept_
+        if coefs.size != self.n_features_in_:
+            return self._map()
+        coefs = coefs.ravel() if coefs.dtype in FLOATS else coefs.astype(np.float64).ravel()
+        return linear.Plane(
+            coefs, float(bias if isinstance(bias, float) else np.asarray(bias).item())
+        )
 
     @packed("coef_", "intercept_")
     def _map(self) -> linear.AffineMap:

@@ -45,8 +45,12 @@ class SparseRegressor(LinearRegressor):
             method.lasso_path(target, unit, np.array([alpha]), start, *limits)
             for target, start in enumerate(starts)
         ]
-        for target, path in enumerate(paths):
-            self._warn_if_short(method, target, path.gaps[0], path.n_iter[0])
+        self._warn_of(
+            [
+                self._shortfall(method, target, path.gaps[0], path.n_iter[0])
+                for target, path in enumerate(paths)
+            ]
+        )
         self._adopt(
             np.array([path.coefs[0] for path in paths]), method.centre, method.offsets, dtype
         )
@@ -54,13 +58,19 @@ class SparseRegressor(LinearRegressor):
         n_iter = [int(path.n_iter[0]) for path in paths]
         self.dual_gap_, self.n_iter_ = (gaps[0], n_iter[0]) if len(paths) == 1 else (gaps, n_iter)
 
-    def _warn_if_short(self, method: Any, target: int, gap: float, n_iter: int) -> None:
+    def _shortfall(self, method: Any, target: int, gap: float, n_iter: int) -> tuple[float, float]:
+        """The gap and what `tol` allows, for the mean objective, or zeros if all is well."""
         allowed = max(self.tol, 1e-14) * method.squares_of_target(target)
-        if gap > allowed and n_iter >= self.max_iter:
+        if gap <= allowed or n_iter < self.max_iter:
+            return 0.0, 0.0
+        return gap / method.total_weight, allowed / method.total_weight
+
+    def _warn_of(self, shortfalls: list[tuple[float, float]]) -> None:
+        gap, allowed = max(shortfalls)
+        if gap:
             warn_not_converged(
                 f"{type(self).__name__} reached max_iter={self.max_iter} with a duality gap of "
-                f"{gap / method.total_weight:.3g}, where tol allows "
-                f"{allowed / method.total_weight:.3g}. Raise max_iter or alpha."
+                f"{gap:.3g}, where tol allows {allowed:.3g}. Raise max_iter or alpha."
             )
 
 

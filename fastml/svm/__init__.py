@@ -1,5 +1,6 @@
 """Support vector machines."""
 
 from ._kernel import SVC
+from ._linear import LinearSVC
 
-__all__ = ["SVC"]
+__all__ = ["SVC", "LinearSVC"]

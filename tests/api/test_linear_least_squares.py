@@ -26,7 +26,7 @@ def test_units_do_not_matter(model, spreads, form):
 
 @either_form
 @pytest.mark.parametrize("shape", [(200, 3), (40, 130), (250, 400)])
-@pytest.mark.parametrize("model", [Ridge(tol=1e-10), ElasticNet(0.1, tol=1e-10)], ids=repr)
+@pytest.mark.parametrize("model", [Ridge(tol=1e-10), ElasticNet(0.1, tol=1e-13)], ids=repr)
 def test_an_offset_does_not_matter(model, shape, form):
     X = np.round(normal(*shape) * 20) * (normal(*shape, seed=1) > 1)
     y, moved = X[:, :3].sum(axis=1) + normal(len(X)), X + 1.7e9 * (np.arange(shape[1]) == 1)

@@ -5,8 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model as theirs
+from sklearn import svm
+from sklearn.model_selection import ShuffleSplit
 
 from fastml import linear_model as ours
+from fastml.svm import LinearSVC
 
 SHAPES = {
     "tall": (203, 7, 1),
@@ -85,3 +88,130 @@ def test_positive_least_squares(shape):
     assert_same_model(ours.LinearRegression(positive=True).fit(X, y, weights), expected, 1e-8)
     expected = theirs.Ridge(9, positive=True, tol=1e-12).fit(dense, y, weights)
     assert_same_model(ours.Ridge(9, positive=True).fit(X, y, weights), expected, 1e-5)
+
+
+def labelled(shape, n_classes):
+    X, dense, y, weights = problem(shape, n_classes)
+    y = (y - y.mean(axis=0) + np.random.default_rng(1).normal(size=y.shape)).argmax(axis=1)
+    return X, dense, y, weights
+
+
+@every_shape
+@either_intercept
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0, 0.6])
+def test_logistic_regression(l1_ratio, n_classes, shape, fit_intercept):
+    X, dense, y, weights = labelled(shape, n_classes)
+    settings = {"C": 0.3, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept, "tol": 1e-9}
+    settings |= {"class_weight": "balanced", "solver": "saga" if l1_ratio else "newton-cg"}
+    model = ours.LogisticRegression(**settings).fit(X, y, weights)
+    expected = theirs.LogisticRegression(**settings, max_iter=10**5, random_state=0)
+    assert_same_model(model, expected.fit(dense, y, weights), 1e-5)
+    assert model.gradient_norm_ < 1e-7
+    for method in "predict_proba", "predict_log_proba", "decision_function", "predict":
+        assert_allclose(
+            getattr(model, method)(X), getattr(expected, method)(X), atol=1e-4, strict=True
+        )
+
+
+@every_shape
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"loss": "hinge"},
+        {"penalty": "l1", "intercept_scaling": 3},
+        {"loss": "hinge", "fit_intercept": False},
+    ],
+    ids=str,
+)
+def test_linear_svc(settings, n_classes, shape):
+    X, dense, y, weights = labelled(shape, n_classes)
+    settings = settings | {"C": 0.2, "class_weight": {0: 2, 1: 0.5}, "tol": 1e-7}
+    expected = svm.LinearSVC(**settings, max_iter=10**6, random_state=0).fit(dense, y, weights)
+    model = LinearSVC(**settings).fit(X, y, weights)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", ["tall", "thin"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"loss": "log_loss", "penalty": "elasticnet", "alpha": 0.01, "class_weight": {1: 2}},
+        {"loss": "modified_huber", "learning_rate": "constant", "average": 50},
+        {"loss": "squared_hinge", "learning_rate": "invscaling", "penalty": "l1", "alpha": 0.05},
+        {"loss": "perceptron", "penalty": None, "fit_intercept": False},
+        {"learning_rate": "pa1", "eta0": 0.1},
+        {"learning_rate": "pa2", "eta0": 0.1},
+        {"loss": "squared_error", "average": True},
+        {"loss": "huber", "learning_rate": "constant", "alpha": 5},
+        {"loss": "epsilon_insensitive", "learning_rate": "optimal", "alpha": 0.1},
+        {"loss": "squared_epsilon_insensitive"},
+    ],
+    ids=str,
+)
+def test_gradient_descent_takes_the_same_steps(settings, shape):
+    is_regression = settings.get("loss") in ours.SGDRegressor._losses
+    X, _, y, weights = problem(shape) if is_regression else labelled(shape, 3)
+    name = "SGDRegressor" if is_regression else "SGDClassifier"
+    model, expected = (
+        getattr(library, name)(**settings, shuffle=False, tol=None, max_iter=3).fit(
+            X, y, sample_weight=weights + 0.25
+        )
+        for library in (ours, theirs)
+    )
+    if is_regression or "average" not in settings:  # scikit-learn would lose an intercept.
+        model.partial_fit(X[:70], y[:70]), expected.partial_fit(X[:70], y[:70])
+    assert_same_model(model, expected, 1e-6)
+    assert model.t_ == expected.t_
+    if hasattr(expected, "predict_proba"):
+        assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-6)
+
+
+@every_shape
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"store_cv_results": True},
+        {"store_cv_results": True, "alpha_per_target": True, "fit_intercept": False},
+        {"store_cv_results": True, "scoring": "neg_mean_absolute_error"},
+        {"cv": 3},
+        {"cv": ShuffleSplit(2, random_state=0), "scoring": "neg_mean_absolute_error"},
+    ],
+    ids=str,
+)
+def test_ridge_cv(settings, shape):
+    X, dense, y, weights = problem(shape, 2)
+    for target, each in (y, None), (y[:, 0], weights + 0.5):
+        model, expected = (
+            library.RidgeCV([0.1, 300, 3, 30], **settings).fit(rows, target, each)
+            for library, rows in [(ours, X), (theirs, dense)]
+        )
+        assert_same_model(model, expected, 1e-4)
+        for name in {"alpha_", "best_score_", "cv_results_"} & set(vars(expected)):
+            assert_allclose(getattr(model, name), getattr(expected, name), atol=1e-5, strict=True)
+
+
+@every_shape
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("LassoCV", {"alphas": 6, "eps": 0.02, "cv": 3}),
+        (
+            "LassoCV",
+            {"alphas": [0.02, 0.5], "cv": ShuffleSplit(2, random_state=0), "fit_intercept": False},
+        ),
+        ("ElasticNetCV", {"alphas": 4, "eps": 0.02, "l1_ratio": [0.3, 0.9], "positive": True}),
+    ],
+)
+def test_lasso_cv(name, settings, shape):
+    X, dense, y, weights = problem(shape)
+    model, expected = (
+        getattr(library, name)(**settings, tol=1e-10, max_iter=10**5).fit(rows, y, weights)
+        for library, rows in [(ours, X), (theirs, dense)]
+    )
+    assert_same_model(model, expected, 1e-5)
+    for name in "alpha_", "alphas_", "mse_path_":
+        assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-5, strict=True)

@@ -4,13 +4,15 @@ A `Table` holds the rows, a `Risk` adds a loss from `primitives.losses`, and a s
 a `Penalty`. Least squares has direct methods too.
 """
 
-from . import least_squares
+from . import hinge, least_squares, sgd
 from .newton import newton
 from .normal import NormalEquations
 from .penalties import Penalty, elastic_net
 from .proximal import proximal_newton
 from .regression import NotFiniteError, Regression, make_table
 from .risk import Fit, Risk
+from .rows import as_rows
+from .samples import mean_loss
 from .tables import Table
 
 __all__ = [
@@ -21,9 +23,13 @@ __all__ = [
     "Regression",
     "Risk",
     "Table",
+    "as_rows",
     "elastic_net",
+    "hinge",
     "least_squares",
     "make_table",
+    "mean_loss",
     "newton",
     "proximal_newton",
+    "sgd",
 ]

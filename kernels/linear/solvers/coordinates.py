@@ -125,39 +125,17 @@ def _follow(
     return position
 
 
-class Descent:
-    """Minimises for each of `strengths` times a penalty, starting each where the last ended.
+def descend(
+    state: State, unit: Penalty, strengths: Floats, total: float, aim: float, max_iter: int
+) -> Path:
+    """Minimise for each of `strengths` times `unit`, starting each where the last ended.
 
-    It stops at a duality gap of `aim`. `total` is |y|², the scale for rounding errors.
+    Each stops at a duality gap of `aim`. `total` is |y|², the scale for rounding errors.
     """
-
-    def __init__(
-        self,
-        state: State,
-        penalty: Penalty,
-        strengths: Floats,
-        total: float,
-        aim: float,
-        max_iter: int,
-    ) -> None:
-        count, width = len(strengths), len(state.coefs)
-        self.path = Path(np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64))
-        self._problem = state, penalty, strengths, (float(total), float(aim), max_iter)
-        side = min(width, LARGEST_FACTOR)
-        self._scratch = (
-            np.empty((4, width)),
-            np.zeros((side, side)),
-            np.empty(width, np.intp),
-            np.zeros(1),
-        )
-        self._position = 0
-
-    def advance(self) -> bool:
-        """Work for some milliseconds, and say whether any work is left."""
-        self._position = _follow(*self._problem, self.path, self._position, self._scratch)
-        return self._position < len(self.path.gaps)
-
-    def finish(self) -> Path:
-        while self.advance():
-            pass
-        return self.path
+    count, width, position = len(strengths), len(state.coefs), 0
+    path = Path(np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64))
+    limits, side = (float(total), float(aim), max_iter), min(width, LARGEST_FACTOR)
+    scratch = np.empty((4, width)), np.zeros((side, side)), np.empty(width, np.intp), np.zeros(1)
+    while position < count:
+        position = _follow(state, unit, strengths, limits, path, position, scratch)
+    return path

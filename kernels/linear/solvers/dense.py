@@ -212,12 +212,12 @@ class DenseTable(Table):
         """Rough: as if the weights did not depend on any column."""
         return np.outer(weights.sum(axis=1, dtype=np.float64) / self.total_weight, self.squares)
 
-    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices, Indices]:
+    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices]:
         values = np.ascontiguousarray(self._chunks.swapaxes(0, 1)[columns], np.float64).ravel()
         length = self.n_chunks * self.length
         starts = length * np.arange(len(columns))
         rows = np.tile(np.arange(length, dtype=np.int32), len(columns))
-        return values, rows, starts, starts + self.n_rows
+        return values, rows, np.column_stack([starts, starts + self.n_rows])
 
     def _add_grams(self, chunks: slice, weights: Floats, columns: Indices, out: Floats) -> None:
         scaled = self.scratch(4 if len(columns) < 48 else 8)

@@ -35,10 +35,9 @@ class Passes:
         """Xᵀr for centred columns."""
         return np.asarray(gradient[0, -1] * self._shifts - gradient[0, :-1])
 
-    @property
-    def cross(self) -> Floats:
-        zeros = np.zeros((1, self._table.width))
-        return np.array([self._pulls(risk.evaluate(zeros)[1]) for risk in self._risks])
+    def pulls(self, target: int, coefs: Floats) -> Floats:
+        """XᵀW times the residuals."""
+        return self._pulls(self._risks[target].evaluate(self._with_intercept(coefs))[1])
 
     def squares_of_target(self, target: int) -> float:
         return float(
@@ -60,7 +59,8 @@ class Passes:
         matrix = LinearOperator((len(l2), len(l2)), multiply, dtype=np.float64)
         solutions, worst = [], 0.0
         with serial_blas():
-            for cross in self.cross * scales:
+            for target in range(len(self._risks)):
+                cross = self.pulls(target, 0 * scales) * scales
                 count: list[None] = []
                 solution, _ = cg(
                     matrix,
@@ -102,7 +102,7 @@ class Passes:
                 return bool(path.gaps[position] <= MARGIN * tol * total)
 
             fit = proximal_newton(
-                risk, penalty.with_intercept(), coefs, tol, max_iter, lambda **_: None, is_done
+                risk, penalty.with_intercept(), coefs, tol, max_iter, is_done=is_done
             )
             coefs, path.n_iter[position] = fit.coefs, fit.n_iter
             path.coefs[position] = coefs[0, :-1]

@@ -144,3 +144,14 @@ def predictions(rows: Regression, coefs: Floats, centre: Floats, offsets: Floats
     matrix = np.ascontiguousarray(coefs.reshape(-1, coefs.shape[2]).T)
     products = np.concatenate(rows.map_products(centre, matrix, lambda _, block: block))
     return np.asarray(products.reshape(-1, *coefs.shape[:2]) + offsets)
+
+
+class HeldOut:
+    """Test rows whose moments would cost more than their predictions."""
+
+    def __init__(self, rows: Regression) -> None:
+        self._rows, self.total_weight = rows, float(rows.row_weights().sum())
+
+    def squared_errors(self, coefs: Floats, centre: Floats, offsets: Floats) -> Floats:
+        errors = predictions(self._rows, coefs, centre, offsets) - self._rows.Y[:, None]
+        return np.asarray(np.einsum("r,rmt,rmt->mt", self._rows.row_weights(), errors, errors))

@@ -134,7 +134,7 @@ def newton(
     coefs: Floats,
     tol: float,
     max_iter: int,
-    advance: Callable[..., None],
+    advance: Callable[..., None] = lambda **_: None,
 ) -> Fit:
     objective = Objective(risk, penalty)
     point = objective.at(coefs)

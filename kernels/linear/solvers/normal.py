@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from ...primitives import Moments, float_type, measure
 from ...runtime import Floats, readonly
 from ..eigen import all_eigenpairs, correlation_eigenpairs, quietly, square_root
-from .coordinates import Descent, Path, State
+from .coordinates import Path, State, descend
 from .penalties import Penalty
 from .regression import Regression, Ridged
 
@@ -198,19 +198,9 @@ class NormalEquations:
         rows.map_products(self.centre, basis, fill)
         return residuals
 
-    def descent(
-        self,
-        target: int,
-        unit: Penalty,
-        strengths: Floats,
-        start: Floats,
-        tol: float,
-        max_iter: int,
-    ) -> Descent:
-        cross, total = self.cross[target], self._totals[target]
-        pulls = cross - np.einsum("ij,j", self.gram, start)
-        state = State(self.gram, start.copy(), pulls, np.array([total - start @ (cross + pulls)]))
-        return Descent(state, unit, strengths, total, max(tol**2, 1e-14) * total, max_iter)
+    def pulls(self, target: int, coefs: Floats) -> Floats:
+        """XᵀW times the residuals."""
+        return np.asarray(self.cross[target] - np.einsum("ij,j", self.gram, coefs))
 
     def lasso_path(
         self,
@@ -221,7 +211,10 @@ class NormalEquations:
         tol: float,
         max_iter: int,
     ) -> Path:
-        return self.descent(target, unit, strengths, start, tol, max_iter).finish()
+        pulls, total = self.pulls(target, start), self._totals[target]
+        residual = np.array([total - start @ (self.cross[target] + pulls)])
+        state, aim = State(self.gram, start.copy(), pulls, residual), max(tol**2, 1e-14) * total
+        return descend(state, unit, strengths, total, aim, max_iter)
 
     def squares_of_target(self, target: int) -> float:
         return float(self._totals[target])

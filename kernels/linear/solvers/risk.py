@@ -24,17 +24,27 @@ class Fit(NamedTuple):
 
 
 class Risk:
-    """Second derivatives are those at the coefficients last evaluated."""
+    """Second derivatives are those at the coefficients last evaluated.
+
+    `weights` replace those of the table, and must be zero wherever those are.
+    """
 
     def __init__(
-        self, table: Table, loss: int, targets: Any, n_outputs: int = 1, width: float = 0.0
+        self,
+        table: Table,
+        loss: int,
+        targets: Any,
+        n_outputs: int = 1,
+        width: float = 0.0,
+        weights: Floats | None = None,
     ) -> None:
         self.table, self.n_outputs, self.is_softmax = table, n_outputs, loss == SOFTMAX
         self.is_quadratic = loss == SQUARED
         curvatures = np.empty((n_outputs, len(table.weights)), table.dtype)
-        self.samples = Samples(loss, width, table.padded(targets), table.weights, curvatures)
+        weights = table.weights if weights is None else table.padded(weights)
+        self.samples = Samples(loss, width, table.padded(targets), weights, curvatures)
         self._by_chunk = curvatures.reshape(n_outputs, table.n_chunks, table.length)
-        self._weights = table.weights.reshape(table.n_chunks, table.length)
+        self._weights = weights.reshape(table.n_chunks, table.length)
         self.rounding = float(np.finfo(table.dtype).eps)
 
     def evaluate(self, coefs: Floats) -> tuple[float, Floats]:

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...primitives.losses import SOFTMAX, curvature, loss_and_slope, softmax_loss
-from ...runtime import Floats, jit
+from ...runtime import Floats, jit, map_blocks, readonly
 from ...simd import lane_sum, lanes, load, splat, store, where
 
 
@@ -39,3 +41,26 @@ def weigh(samples: Samples, first: int, scores: Floats) -> float:
             store(scores, at, where(weight > 0, slope * weight, 0))
         total += where(weight > 0, value * weight, 0)
     return float(lane_sum(total))
+
+
+@jit(compact=True)
+def _sum_losses(loss: int, width: float, scores: Floats, targets: Floats, weights: Floats) -> float:
+    total = splat(scores, 0)
+    for at in range(0, len(scores), lanes(scores)):
+        left = len(scores) - at
+        value, _ = loss_and_slope(loss, load(scores, at, left), load(targets, at, left), width)
+        weight = load(weights, at, left)
+        total += where(weight > 0, value * weight, 0)
+    return float(lane_sum(total))
+
+
+def mean_loss(loss: int, width: float, scores: Floats, targets: Floats, weights: Floats) -> float:
+    """The weighted mean of any loss of one score."""
+    arrays = [
+        readonly(np.ascontiguousarray(each, np.float64)) for each in (scores, targets, weights)
+    ]
+
+    def add(start: int, stop: int) -> float:
+        return _sum_losses(loss, width, *(array[start:stop] for array in arrays))
+
+    return sum(map_blocks(add, len(scores), 1.0)) / float(weights.sum())

@@ -236,9 +236,9 @@ class SparseTable(Table):
             np.concatenate([X.indptr, [X.nnz + self.n_rows]], dtype=np.intp),
         )
 
-    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices, Indices]:
+    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices]:
         values, rows, starts = self._columns
-        return values, rows, starts[columns], starts[columns + 1]
+        return values, rows, np.column_stack([starts[columns], starts[columns + 1]])
 
     def _add_grams(self, chunks: slice, weights: Floats, columns: Indices, out: Floats) -> None:
         places = np.full(self.width, -1)

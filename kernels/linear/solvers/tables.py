@@ -54,7 +54,7 @@ class Table(ABC):
         """The diagonal of XᵀWX for each row of `weights`."""
 
     @abstractmethod
-    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices, Indices]:
+    def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices]:
         """Values and their rows, and where each of `columns` starts and stops among them."""
 
     @abstractmethod
