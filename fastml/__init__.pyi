@@ -11,6 +11,7 @@ from . import model_selection as model_selection
 from . import naive_bayes as naive_bayes
 from . import neighbors as neighbors
 from . import neural_network as neural_network
+from . import plot as plot
 from . import preprocessing as preprocessing
 from . import risk as risk
 from . import semi_supervised as semi_supervised

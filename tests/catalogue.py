@@ -3,9 +3,10 @@
 import inspect
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
 
 import fastml
+from fastml._rehearsal import estimators_of, with_settings
 from tests.reference import cloud
 
 MODULES = [fastml, *filter(inspect.ismodule, (getattr(fastml, name) for name in fastml.__all__))]
@@ -16,11 +17,7 @@ PUBLIC = {
     if not inspect.ismodule(member := getattr(module, name))
 }
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
-ESTIMATORS = [
-    member
-    for member in CLASSES.values()
-    if issubclass(member, BaseEstimator) and "X" in inspect.signature(member.fit).parameters
-]
+ESTIMATORS = [cls for module in MODULES for cls in estimators_of(module)]
 
 X = cloud("normal", 90, 3) + np.arange(90)[:, None] % 3 * 6
 X -= X.min()  # Some estimators take only counts.
@@ -29,10 +26,7 @@ SETTINGS = {"random_state": 0, "n_clusters": 3, "n_estimators": 7}
 
 
 def make(cls):
-    if "estimators" in (names := inspect.signature(cls).parameters):
-        tree = getattr(fastml.tree, cls.__name__.replace("Voting", "DecisionTree"))
-        return cls([("deep", tree(random_state=0)), ("stump", tree(max_depth=1, random_state=0))])
-    return cls(**{name: value for name, value in SETTINGS.items() if name in names})
+    return with_settings(cls, SETTINGS)
 
 
 def fitted(cls, data=X):

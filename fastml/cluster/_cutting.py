@@ -14,7 +14,7 @@ def cut_tree(matrix: Floats, n_clusters: int | None, height: float | None) -> In
     if (n_clusters is None) == (height is None):
         raise ValueError("Give exactly one of n_clusters and height.")
     matrix = as_floats(matrix, "linkage_matrix_", dtype=np.float64)
-    children, n = _children(matrix), len(matrix) + 1
+    children, n = read_children(matrix), len(matrix) + 1
     if height is None:
         n_undone = check_integer("n_clusters", n_clusters, at_least=1, at_most=n) - 1
         undone = np.arange(n - 1 - n_undone, n - 1)
@@ -24,7 +24,7 @@ def cut_tree(matrix: Floats, n_clusters: int | None, height: float | None) -> In
     return hierarchy.label_leaves(children, _roots(children, undone))
 
 
-def _children(matrix: Floats) -> Indices:
+def read_children(matrix: Floats) -> Indices:
     """The matrix is a public attribute, and the kernels trust these indices."""
     if matrix.ndim == 2 and matrix.shape[1] == 4:
         n = len(matrix) + 1

@@ -12,7 +12,7 @@ from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, Indices, as_floats, as_matrix, is_lazy
 from fastml.kernels import distances
 from fastml.kernels import neighbors as kernels
-from fastml.neighbors._base import effective_metric
+from fastml.neighbors._base import effective_metric, require_given_options
 
 from ._blocks import (
     blocks_of,
@@ -25,8 +25,6 @@ from ._blocks import (
     stack,
 )
 from ._lazy import Distributed
-
-ESTIMATED_OPTIONS = {"seuclidean": "V", "mahalanobis": "VI"}
 
 
 class Part:
@@ -117,13 +115,8 @@ class NearestNeighbors(Distributed, neighbors.NearestNeighbors):
         if not is_lazy(X):
             return super().fit(X)
         self._dtype = self._read_for_fit(example_row(X))[0].dtype
-        metric, options = self.effective_metric_, self.effective_metric_params_ = effective_metric(
-            self
-        )
-        if metric in ESTIMATED_OPTIONS and options.get(ESTIMATED_OPTIONS[metric]) is None:
-            raise ValueError(
-                f"On Dask input, {metric} needs {ESTIMATED_OPTIONS[metric]} in metric_params."
-            )
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
+        require_given_options(self.effective_metric_, self.effective_metric_params_)
         prototype = neighbors.NearestNeighbors(**self.get_params() | {"n_jobs": None})
         build = delay(partial(Part, prototype, self._dtype), "index")
         self._parts = dask.persist(*(build(*numbered) for numbered in enumerate(blocks_of(X))))

@@ -28,6 +28,13 @@ def effective_metric(estimator: Any) -> tuple[str, dict[str, Any]]:
     return (MINKOWSKI_NAMES[p], options) if p in MINKOWSKI_NAMES else (metric, options | {"p": p})
 
 
+def require_given_options(metric: str, options: dict[str, Any]) -> None:
+    """For a search over parts of the data, each of which would estimate a metric of its own."""
+    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(metric)
+    if needed and options.get(needed) is None:
+        raise ValueError(f"The {metric} metric needs {needed} in metric_params.")
+
+
 class _NeighborSearch(Estimator):
     algorithm: str
     leaf_size: int

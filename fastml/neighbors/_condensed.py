@@ -15,11 +15,8 @@ from fastml._search.indexes import ALGORITHMS, Index, make_index
 from fastml._search.spaces import Sample, Space, make_space
 from fastml.kernels import runtime
 
-from ._base import effective_metric
+from ._base import effective_metric, require_given_options
 from ._prototypes import hart_prototypes, voronoi_prototypes
-
-# Left out, these would be estimated from the training set, which the model does not keep.
-NEEDED_OPTIONS = {"seuclidean": "V", "mahalanobis": "VI"}
 
 
 class CondensedNeighborsClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -104,10 +101,7 @@ class CondensedNeighborsClassifier(ClassifierMixin, Estimator):  # type: ignore[
     def _check_parameters(self) -> None:
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         metric, options = self.effective_metric_, self.effective_metric_params_
-        if metric in NEEDED_OPTIONS and options.get(NEEDED_OPTIONS[metric]) is None:
-            raise ValueError(
-                f"The {metric} metric needs {NEEDED_OPTIONS[metric]} in metric_params."
-            )
+        require_given_options(metric, options)
         if check_choice("method", self.method, ("hart", "voronoi")) == "hart":
             return
         if metric not in ("euclidean", "l2", "sqeuclidean") or options:
