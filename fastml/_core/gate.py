@@ -25,6 +25,8 @@ Indices: TypeAlias = runtime.Indices
 Data: TypeAlias = Any
 """Numbers as users hold them: an array, nested lists, or a pandas or polars frame or series."""
 
+KERNEL_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
+
 
 def as_matrix(data: Data, name: str = "X", *, dtype: DTypeLike | None = None) -> Floats:
     """A finite matrix of at least one row and one column."""
@@ -36,7 +38,8 @@ def as_measured_matrix(
 ) -> tuple[Floats, float]:
     """`as_matrix`, and the largest magnitude, which the check finds anyway."""
     matrix = as_unchecked_matrix(data, name, dtype=dtype)
-    return matrix, check_finite(matrix, name)
+    magnitude = primitives.largest_magnitude(matrix)
+    return matrix, magnitude if magnitude < math.inf else check_finite(matrix, name)
 
 
 def as_unchecked_matrix(data: Data, name: str = "X", *, dtype: DTypeLike | None = None) -> Floats:
@@ -71,6 +74,8 @@ def as_weights(data: Data, length: int, name: str = "sample_weight") -> Floats:
 def as_floats(data: Data, name: str, *, dtype: DTypeLike | None = None) -> Floats:
     """Real numbers in any shape, which may include NaN and infinity."""
     array = data if type(data) is np.ndarray else as_array(data, name)
+    if dtype is None and array.dtype in KERNEL_DTYPES and array.flags.carray:
+        return runtime.readonly(array)
     if array.dtype.kind not in "fiub":
         array = _from_objects(array, data, name)
     if dtype is None:

@@ -1,16 +1,12 @@
 """Bases for estimators whose kernels check the data in the same read that uses it."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import validate_data
 
 from fastml.kernels import linear, primitives, runtime
 
-from .estimator import Estimator
 from .gate import (
     Array,
     Data,
@@ -24,9 +20,9 @@ from .gate import (
     is_sparse,
 )
 from .labels import as_labels, encode_labels
+from .packing import PackingEstimator
+from .scoring import ClassifierMixin
 from .sparse import as_dense_or_csr
-
-Packer: TypeAlias = Callable[..., linear.Scorer]
 
 CONVERTED_WHOLE = 1 << 15  # Larger tables go to the kernels in any order and dtype, uncopied.
 
@@ -45,43 +41,11 @@ def log_or_minus_infinity(values: Floats) -> Floats:
         return np.log(values)
 
 
-def packed(*sources: str) -> Callable[[Packer], Packer]:
-    """Decorate a method that lays out a model for a kernel from the attributes `sources`.
-
-    It runs again only after a fit, or if the user has changed one of those, even in place.
-    """
-
-    def decorate(make: Packer) -> Packer:
-        @wraps(make)
-        def remembered(self: "OneReadEstimator", *options: object) -> linear.Scorer:
-            made, key = self._packed, (make, options)
-            contents = [np.asarray(getattr(self, name)).tobytes("A") for name in sources]
-            if key not in made or made[key][0] != contents:
-                made[key] = contents, make(self, *options)
-            scorer: linear.Scorer = made[key][1]
-            return scorer
-
-        return remembered
-
-    return decorate
-
-
-class OneReadEstimator(Estimator):
+class OneReadEstimator(PackingEstimator):
     """Hands unchecked rows to a kernel, and looks for the cause only if the kernel objects."""
 
     _takes_nan = False
     _takes_sparse = False
-    _derived = ("_packed",)
-
-    @cached_property
-    def _packed(self) -> dict[object, Any]:
-        return {}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Fitting makes room for the packed forms, because predicting must add no attribute."""
-        if name[-1] == "_":
-            self.__dict__["_packed"] = {}
-        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -183,7 +147,7 @@ class LabelledEstimator(OneReadEstimator):
         return is_first
 
 
-class ScoringClassifier(ClassifierMixin, LabelledEstimator):  # type: ignore[misc]
+class ScoringClassifier(ClassifierMixin, LabelledEstimator):
     """A classifier whose scores are log probabilities, up to a constant for each row."""
 
     def _scorer(self) -> linear.Scorer:

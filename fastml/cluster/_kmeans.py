@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, Indices, as_matrix, as_weights, locate
+from fastml._core.gate import Data, Floats, Indices, as_measured_matrix, as_weights, locate
 from fastml._core.parameters import (
     Seed,
     check_choice,
@@ -186,17 +186,14 @@ class KMeans(_CentreClusterer):
 
     def _assign(self, X: Floats, magnitude: float) -> tuple[Indices, Floats, Floats, float]:
         """The labels; and the points, the float64 centres and the scale that they were found at."""
-        centres = as_matrix(self.cluster_centers_, "cluster_centers_", dtype=np.float64)
+        centres, reach = as_measured_matrix(
+            self.cluster_centers_, "cluster_centers_", dtype=np.float64
+        )
         if centres.shape[1] != X.shape[1]:
             raise ValueError(f"cluster_centers_ must have {X.shape[1]} columns, as X does.")
-        scale = primitives.safe_scale(
-            max(magnitude, primitives.largest_magnitude(centres)), centres.dtype
-        )
-        points, centres = (
-            X if scale == 1 else scaled(X.astype(np.float64), scale),
-            scaled(centres, scale),
-        )
-        return kmeans.nearest_centres(points, centres), points, centres, scale
+        if (scale := primitives.safe_scale(max(magnitude, reach), centres.dtype)) != 1:
+            X, centres = scaled(X.astype(np.float64), scale), scaled(centres, scale)
+        return kmeans.nearest_centres(X, centres), X, centres, scale
 
     def _loss(self, squared_error: Any, scale: float) -> Any:
         return squared_error / scale / scale / (2 if self._metric == "cosine" else 1)

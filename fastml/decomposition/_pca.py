@@ -8,7 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, as_matrix, as_unchecked_matrix, is_sparse
 from fastml._core.memory import require_memory
-from fastml._core.one_read import OneReadEstimator, packed
+from fastml._core.one_read import OneReadEstimator
+from fastml._core.packing import packed
 from fastml._core.parameters import Seed, check_choice, check_flag, check_real
 from fastml.kernels import linear, primitives, runtime
 
@@ -123,8 +124,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
             raise ValueError(
                 f"X has {rows.shape[1]} columns, but there are {len(self.components_)} components."
             )
-        axes = self.components_.T * (self._deviations() if self.whiten else 1)
-        return self._apply(linear.affine_map(0.0, axes, self._exact_mean(), rows.dtype), rows)
+        return self._apply(self._reconstruction(rows.dtype, self.whiten), rows)
 
     def get_covariance(self) -> Floats:
         """The covariance under probabilistic PCA: the components, plus equal noise elsewhere."""
@@ -225,6 +225,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         if for_sparse:
             return linear.affine_map(0.0, axes, -(axes @ self._exact_mean()))
         return linear.affine_map(self._exact_mean(), axes, 0.0, dtype)
+
+    @packed("components_", "mean_", "singular_values_")
+    def _reconstruction(self, dtype: Any, whiten: bool) -> linear.AffineMap:
+        axes = self.components_.T * (self._deviations() if whiten else 1)
+        return linear.affine_map(0.0, axes, self._exact_mean(), dtype)
 
     def _invertible_variances(self) -> tuple[Floats, float]:
         self._require_fitted()

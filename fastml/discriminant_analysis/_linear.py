@@ -8,7 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, Indices
 from fastml._core.memory import require_memory
-from fastml._core.one_read import ScoringClassifier, as_priors, log_or_minus_infinity, packed
+from fastml._core.one_read import ScoringClassifier, as_priors, log_or_minus_infinity
+from fastml._core.packing import packed
 from fastml._core.parameters import check_choice, check_flag, check_integer, check_real
 from fastml._core.progress import warn
 from fastml.kernels import linear, primitives

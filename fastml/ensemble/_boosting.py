@@ -15,12 +15,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
 from fastml._core.parameters import Seed, check_integer, check_random_state, check_real
+from fastml._core.scoring import ClassifierMixin
 from fastml.kernels import trees
 from fastml.tree import DecisionTreeClassifier
 from fastml.tree._base import Targets, Training
@@ -34,7 +34,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 @dataclass(repr=False, eq=False)
-class AdaBoostClassifier(ClassifierMixin, _Ensemble):  # type: ignore[misc]
+class AdaBoostClassifier(ClassifierMixin, _Ensemble):
     """A weighted vote of classifiers, each fitted with more weight on the last one's mistakes.
 
     Parameters

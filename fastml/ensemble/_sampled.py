@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastml._core.estimator import all_or_nothing
@@ -14,6 +13,7 @@ from fastml._core.one_read import log_or_minus_infinity
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import Seed, check_flag, check_integer, check_random_state
 from fastml._core.progress import warn
+from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.kernels import trees
 from fastml.tree._base import Targets, Training, squeezed
 from fastml.tree._columns import Rows
@@ -176,7 +176,7 @@ def _answer_on_columns(
     return answer(member[0], part_of(X, None, member[1]), method, classes)
 
 
-class _SampledClassifier(ClassifierMixin, _Sampled):  # type: ignore[misc]
+class _SampledClassifier(ClassifierMixin, _Sampled):
     def predict(self, X: Data) -> Array:
         """The class of highest mean probability. Ties go to the first in `classes_`."""
         codes: Indices = self._average(X, winner_only=True).argmax(axis=1)
@@ -191,7 +191,7 @@ class _SampledClassifier(ClassifierMixin, _Sampled):  # type: ignore[misc]
         return log_or_minus_infinity(self.predict_proba(X))
 
 
-class _SampledRegressor(RegressorMixin, _Sampled):  # type: ignore[misc]
+class _SampledRegressor(RegressorMixin, _Sampled):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True

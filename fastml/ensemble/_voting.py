@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin, clone, is_classifier
+from sklearn.base import TransformerMixin, clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
@@ -18,6 +18,7 @@ from fastml._core.labels import as_labels, encode_labels
 from fastml._core.members import draw_seeds, run_members
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_choice, check_flag, check_random_state
+from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.model_selection import cross_validate
 
 from ._members import answer, as_votes, check_member, in_turn, with_member_tags
@@ -223,7 +224,7 @@ def _one_for_each_row(y: Data) -> Array:
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class VotingClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
+class VotingClassifier(ClassifierMixin, _Voting):
     __doc__ = f"""The majority, or the mean probabilities, of different classifiers.
 
     Parameters
@@ -278,7 +279,7 @@ class VotingClassifier(ClassifierMixin, _Voting):  # type: ignore[misc]
         return (np.hstack if is_flat else np.stack)(list(self._answers(X)))
 
 
-class VotingRegressor(RegressorMixin, _Voting):  # type: ignore[misc]
+class VotingRegressor(RegressorMixin, _Voting):
     __doc__ = f"""The plain or weighted average of different regressors.
 
     Parameters

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastml._core.gate import Array, Data, Floats, as_floats, as_vector, check_finite, locate
 from fastml._core.labels import as_labels, as_targets
-from fastml._core.one_read import OneReadEstimator, packed
+from fastml._core.one_read import OneReadEstimator
+from fastml._core.packing import packed
 from fastml._core.parameters import check_flag
+from fastml._core.scoring import RegressorMixin
 from fastml.kernels import linear, runtime
 
 FEW_VALUES = 1 << 15
@@ -95,7 +96,7 @@ class LinearModel(OneReadEstimator):
         return linear.affine_map(0.0, coefs, self.intercept_)
 
 
-class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+class LinearRegressor(RegressorMixin, LinearModel):
     _takes_many_targets = True
 
     def __sklearn_tags__(self) -> Any:

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._core.gate import Array, Data, Floats, Indices
 from fastml._core.one_read import LabelledEstimator
 from fastml._core.progress import warn_not_converged
+from fastml._core.scoring import ClassifierMixin
 from fastml.kernels import linear, runtime
 
 from ._base import LinearModel
@@ -16,7 +16,7 @@ from ._base import LinearModel
 TWO_SCORES = linear.affine_map(0.0, np.array([[0.0], [1.0]]), 0.0)
 
 
-class LinearClassifier(ClassifierMixin, LinearModel, LabelledEstimator):  # type: ignore[misc]
+class LinearClassifier(ClassifierMixin, LinearModel, LabelledEstimator):
     """Two classes share one score, which is positive for the second. More have one each."""
 
     max_iter: int

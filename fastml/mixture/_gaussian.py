@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from sklearn.base import DensityMixin
 
-from fastml._core.estimator import Estimator, all_or_nothing
+from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, Indices, as_floats, as_weights, check_finite
 from fastml._core.memory import require_memory
+from fastml._core.packing import PackingEstimator, packed
 from fastml._core.parameters import (
     Seed,
     check_choice,
@@ -28,7 +29,7 @@ from ._em import Parameters, Problem
 STARTS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
-class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
+class GaussianMixture(DensityMixin, PackingEstimator):  # type: ignore[misc]
     """A mixture of Gaussians, fitted by expectation-maximisation in float64.
 
     Parameters
@@ -283,6 +284,7 @@ class GaussianMixture(DensityMixin, Estimator):  # type: ignore[misc]
             factors,
         )
 
+    @packed("weights_", "means_", "precisions_cholesky_", "covariance_type", "n_components")
     def _gaussians(self) -> mixture.Gaussians:
         weights, means, _, factors = self._fitted_parameters()
         return mixture.make_gaussians(weights, means, factors)

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats, as_vector
-from fastml._core.one_read import as_priors, log_or_minus_infinity, packed
+from fastml._core.one_read import as_priors, log_or_minus_infinity
+from fastml._core.packing import packed
 from fastml._core.parameters import check_flag, check_real
 from fastml._core.progress import warn
 from fastml.kernels import linear

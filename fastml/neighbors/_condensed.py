@@ -4,13 +4,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._core.estimator import Estimator, all_or_nothing
 from fastml._core.gate import Array, Data, as_measured_matrix
 from fastml._core.labels import as_labels, encode_labels
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_choice
+from fastml._core.scoring import ClassifierMixin
 from fastml._search.indexes import ALGORITHMS, Index, make_index
 from fastml._search.spaces import Sample, Space, make_space
 from fastml.kernels import runtime
@@ -19,7 +19,7 @@ from ._base import effective_metric, require_given_options
 from ._prototypes import hart_prototypes, voronoi_prototypes
 
 
-class CondensedNeighborsClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class CondensedNeighborsClassifier(ClassifierMixin, Estimator):
     """A 1-nearest-neighbour classifier that keeps only the points near the class boundary.
 
     Among identical rows with different labels the first one wins, as it does for

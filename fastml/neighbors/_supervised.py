@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 
 from fastml._core.estimator import all_or_nothing
@@ -12,6 +12,7 @@ from fastml._core.gate import Array, Data, Floats, Indices, as_floats, as_weight
 from fastml._core.labels import as_labels, as_targets, encode_labels
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_choice, check_integer
+from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.kernels import distances, neighbors, runtime
 
 from ._base import _NeighborSearch
@@ -130,7 +131,7 @@ def _check_votes(votes: Data, shape: tuple[int, ...]) -> Floats:
     return checked.copy()
 
 
-class KNeighborsClassifier(ClassifierMixin, _NeighborVote):  # type: ignore[misc]
+class KNeighborsClassifier(ClassifierMixin, _NeighborVote):
     """Classify by a vote of the k nearest neighbours. A tied vote goes to the first class.
 
     Parameters
@@ -205,7 +206,7 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborVote):  # type: ignore[misc
         return tags
 
 
-class KNeighborsRegressor(RegressorMixin, _NeighborVote):  # type: ignore[misc]
+class KNeighborsRegressor(RegressorMixin, _NeighborVote):
     """Predict the mean target of the k nearest neighbours.
 
     Parameters

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.labels import as_labels, encode_labels, weigh_classes
+from fastml._core.scoring import ClassifierMixin
 from fastml.kernels import mlp
 
 from ._base import Perceptron, is_stochastic
@@ -20,7 +20,7 @@ from ._targets import LOSSES, Classes, Coding, Indicators, choose_classes
 
 @document
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, Perceptron):  # type: ignore[misc]
+class MLPClassifier(ClassifierMixin, Perceptron):
     """A multi-layer perceptron that minimises cross-entropy.
 
     `y` is a vector of labels or, for several labels a sample, a matrix of 0 and 1.

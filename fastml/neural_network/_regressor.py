@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.parameters import check_choice
+from fastml._core.scoring import RegressorMixin
 
 from ._base import Perceptron, is_stochastic
 from ._reading import Extras
@@ -26,7 +26,7 @@ class _LossFirst:
 
 @document
 @dataclass(eq=False, repr=False)
-class MLPRegressor(RegressorMixin, Perceptron, _LossFirst):  # type: ignore[misc]
+class MLPRegressor(RegressorMixin, Perceptron, _LossFirst):
     """A multi-layer perceptron that predicts one quantity or several.
 
     Parameters

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
 from fastml._core.estimator import Estimator, all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, locate
@@ -15,6 +14,7 @@ from fastml._core.memory import require_memory
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_choice, check_integer, check_real
 from fastml._core.progress import progress, warn, warn_not_converged
+from fastml._core.scoring import ClassifierMixin
 from fastml._core.sparse import as_dense_or_csr
 from fastml._graph import affinities
 from fastml._search.indexes import Index
@@ -29,7 +29,7 @@ ONE_WAY = 2.0**-16
 PAIRS_AT_ONCE = 1 << 21
 
 
-class LabelSpreading(ClassifierMixin, Estimator):  # type: ignore[misc]
+class LabelSpreading(ClassifierMixin, Estimator):
     """Spread the labels of a few rows to the rest, along a graph of similar rows.
 
     Parameters

@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
 from fastml._core.labels import as_labels, encode_labels, weigh_classes
 from fastml._core.memory import require_memory
 from fastml._core.one_read import OneReadEstimator
+from fastml._core.packing import packed
 from fastml._core.parameters import Seed, check_choice, check_flag, check_integer, check_real
 from fastml._core.progress import progress, warn_not_converged
+from fastml._core.scoring import ClassifierMixin
 from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import svm
 
@@ -23,7 +24,7 @@ from ._predictors import Predictor, predictor_for
 MOVES, MOVES_A_ROW = 20_000_000, 2_000
 
 
-class SVC(ClassifierMixin, OneReadEstimator):  # type: ignore[misc]
+class SVC(ClassifierMixin, OneReadEstimator):
     """A support vector classifier, with a machine for each pair of classes.
 
     Each minimises ``|f|^2 / 2 + C * sum(weight * max(0, 1 - y * (f(x) + b)))``, where the norm is
@@ -237,14 +238,13 @@ class SVC(ClassifierMixin, OneReadEstimator):  # type: ignore[misc]
 
     def _decide(self, X: Data, want: int) -> Floats:
         queries = self._read(X)
-        if (predictor := self._packed.get("predictor")) is None:
-            predictor = self._packed["predictor"] = self._make_predictor()
-        answers, is_finite = predictor(queries, want)
+        answers, is_finite = self._predictor()(queries, want)
         if not is_finite:
             self._refuse(queries)
-        return np.asarray(answers)
+        return answers
 
-    def _make_predictor(self) -> Predictor:
+    @packed("intercept_")
+    def _predictor(self) -> Predictor:
         voters = svm.Voters(
             np.ascontiguousarray(self._sign * self.dual_coef_, np.float64),
             np.ascontiguousarray(self._sign * self.intercept_, np.float64),

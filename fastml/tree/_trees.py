@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
 from fastml._core.one_read import log_or_minus_infinity
 from fastml._core.parameters import Seed, check_integer, check_random_state
+from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.kernels import trees
 
 from ._base import TableEstimator, Training, normalised, squeezed
@@ -170,7 +171,7 @@ class _DecisionTree(TableEstimator):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):  # type: ignore[misc]
+class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     __doc__ = f"""A classification tree with exact splits.
 
     NaN marks a missing value. The text and category columns of a frame are split by subsets of

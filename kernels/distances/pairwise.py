@@ -1,6 +1,7 @@
 """The matrix of distances between two sets of points, a cell of the matrix at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from .metrics import Metric, Minkowski, WholeMinkowski, unscaled
 PACKED_BYTES = 1 << 18
 # Against fewer points than this, most lanes would idle, so the two sets change places.
 FEW_POINTS = 24
+# Below this much work, planning blocks would take longer than the distances.
+ONE_CALL = 200_000
+PANEL_WIDTHS = {dtype: tile_width(dtype) for dtype in map(np.dtype, ("f4", "f8"))}
 
 
 @jit
@@ -63,12 +67,16 @@ def _condense(
             store(out, target + column, load(cell, source + column, right - column), right - column)
 
 
+def _precision(metric: Metric, points: Floats) -> np.dtype[Any]:
+    """That of the panels, and so of the arithmetic. Powers need the range of float64."""
+    has_powers = isinstance(unscaled(metric), (Minkowski, WholeMinkowski))
+    return np.dtype(np.float64) if has_powers else points.dtype
+
+
 def _empty_panels(metric: Metric, points: Floats, n_columns: int) -> Floats:
-    """Their dtype is the precision of the arithmetic. Powers need the range of float64."""
-    has_powers = isinstance(unscaled(metric), Minkowski | WholeMinkowski)
-    dtype, depth = np.dtype(np.float64 if has_powers else points.dtype), points.shape[1]
-    n_panels = min(PACKED_BYTES // (depth * dtype.itemsize), n_columns) // tile_width(dtype)
-    panels = aligned_empty((max(1, n_panels), depth, tile_width(dtype)), dtype)
+    dtype, depth = _precision(metric, points), points.shape[1]
+    n_panels = min(PACKED_BYTES // (depth * dtype.itemsize), n_columns) // PANEL_WIDTHS[dtype]
+    panels = aligned_empty((max(1, n_panels), depth, PANEL_WIDTHS[dtype]), dtype)
     panels.fill(0)  # Stray denormals in spare lanes would stall the arithmetic.
     return panels
 
@@ -85,6 +93,10 @@ def _cell_side(metric: Metric, n_rows: int, points: Floats) -> int:
 
 def pairwise(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
     """Fill `out` with every distance. If `X is Y`, half of them are mirrored."""
+    if len(X) * (len(Y) + 16) * (X.shape[1] + 32) < ONE_CALL:
+        dtype = _precision(metric, X)
+        _fill_cell(metric, X, Y, np.zeros((1, X.shape[1], PANEL_WIDTHS[dtype]), dtype), out, 0)
+        return
     if min(len(X), len(Y)) < FEW_POINTS:
         _few_against_many(metric, X, Y, out)
         return
@@ -128,7 +140,11 @@ def _few_against_many(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None
 
 def condensed(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
     """Fill `out` with the distances above the diagonal of a square matrix, row by row."""
-    n, side = len(X), _cell_side(metric, 0, X)
+    if (n := len(X)) <= 64:
+        pairwise(metric, X, Y, square := np.empty((n, n), out.dtype))
+        _condense(square, 0, n, 0, n, n, out)
+        return
+    side = _cell_side(metric, 0, X)
     cells_across = math.ceil(n / side)
 
     def fill_cells(start: int, stop: int) -> None:

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..distances import SquaredEuclidean, pairwise
+from ..distances import pairwise
 from ..runtime import Floats, Indices, map_blocks, readonly
-from .assign import Assigner
+from .assign import SQUARES, Assigner
 from .centres import Points, prepare_points
 from .means import clear_sums, empty_sums, fill_means, squared_errors, transfer, transfer_all
 from .picks import Picks, pick
@@ -166,12 +166,8 @@ def nearest_centres(X: Floats, centres: Floats) -> Indices:
     """Each row's label, for float64 centres. Ties go to the lowest."""
     (n, depth), k = X.shape, len(centres)
     if n < FEW_ROWS:
-        pairwise(
-            SquaredEuclidean(),
-            readonly(X.astype(np.float64)),
-            readonly(centres),
-            totals := np.empty((n, k)),
-        )
+        rows, totals = X.astype(np.float64, copy=False), np.empty((n, k))
+        pairwise(SQUARES, readonly(rows), readonly(centres), totals)
         return np.asarray(totals.argmin(axis=1), np.int32)
     step, filtered = max(4096, (1 << 25) // depth), n >= 500 and k * (depth + 4) > 600 + 30 * depth
     batches = (

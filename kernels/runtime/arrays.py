@@ -13,11 +13,13 @@ Indices: TypeAlias = NDArray[np.signedinteger[Any]]
 
 CACHE_LINE = 64
 
+_set_writable: Any = np.ndarray.setflags  # By position it is twice as quick as its stub's keyword.
+
 
 def readonly(array: Array) -> Array:
     """A view that kernels cannot write to. Numba compiles anew for each writability it meets."""
     view = array.view()
-    view.setflags(write=False)
+    _set_writable(view, False)
     return view
 
 

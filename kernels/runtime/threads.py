@@ -10,7 +10,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -22,6 +22,7 @@ R = TypeVar("R")
 SHORTEST_BLOCK, LONGEST_BLOCK = 80e3, 10e6
 BLOCKS_PER_JOB = 64
 
+_UNCHANGED = nullcontext()
 _limit: ContextVar[int | None] = ContextVar("fastml_threads", default=None)
 _enclosing: "ContextVar[_Job[Any] | None]" = ContextVar("fastml_job", default=None)
 
@@ -46,10 +47,14 @@ def thread_count() -> int:
     return _limit.get() or default_thread_count()
 
 
-@contextmanager
-def limit_threads(count: int | None) -> Iterator[None]:
+def limit_threads(count: int | None) -> AbstractContextManager[None]:
     """Run jobs started by this thread on `count` threads. None changes nothing."""
-    token = _limit.set(count or _limit.get())
+    return _limited(count) if count else _UNCHANGED
+
+
+@contextmanager
+def _limited(count: int) -> Iterator[None]:
+    token = _limit.set(count)
     try:
         yield
     finally:
@@ -66,12 +71,11 @@ def map_blocks(
     that its kernels compile where Ctrl-C can reach them.
     """
     total = n_items * nanoseconds_each
-    block_time = min(max(total / BLOCKS_PER_JOB, SHORTEST_BLOCK), LONGEST_BLOCK)
-    n_blocks = max(1, int(total / block_time))
-    length = multiple * math.ceil(n_items / (n_blocks * multiple))
-    if length >= n_items:
+    if total < 2 * SHORTEST_BLOCK or n_items <= multiple:
         _stop_if_abandoned()
         return [task(0, n_items)]
+    block_time = min(max(total / BLOCKS_PER_JOB, SHORTEST_BLOCK), LONGEST_BLOCK)
+    length = multiple * math.ceil(n_items / (int(total / block_time) * multiple))
     task(0, 0)
     return map_tasks(
         lambda block: task(block * length, min((block + 1) * length, n_items)),

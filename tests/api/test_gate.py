@@ -180,3 +180,24 @@ def test_a_generator_is_advanced_like_a_random_state():
     generator = np.random.default_rng(0)
     first, second = (check_random_state(generator).random_sample() for _ in range(2))
     assert first == check_random_state(np.random.default_rng(0)).random_sample() != second
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(6)])
+@pytest.mark.parametrize(
+    "y", [np.array(list("aabbab")), pd.Series(list("aabbab")), np.array([0, 0, 1, 1, 0, 1.0])]
+)
+def test_scores_are_scikit_learns(y, weights):
+    from sklearn.metrics import accuracy_score, r2_score
+
+    from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+    X = np.arange(6.0)[:, None]
+    model = KNeighborsClassifier(3).fit(X, y)
+    expected = accuracy_score(y, model.predict(X), sample_weight=weights)
+    assert model.score(X, y, weights) == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"continuous|[Mm]ix"):
+        model.score(X, X[:, 0] / 4)
+    model = KNeighborsRegressor(2).fit(X, X[:, 0])
+    for truth in np.arange(6, dtype="u1"), np.ones(6):
+        expected = r2_score(truth, model.predict(X), sample_weight=weights)
+        assert model.score(X, truth, weights) == pytest.approx(expected)

@@ -101,6 +101,9 @@ def test_brute_force_finds_the_nearest_with_and_without_the_filter(kind, monkeyp
         for sieve in None, distances.make_filter(X, ones(depth)):
             found = distances.empty_neighbours(len(queries), k, np.float32)
             distances.nearest(EUCLIDEAN, X, sieve, queries, found)
+            lone = distances.empty_neighbours(1, found.indices.shape[1], found.distances.dtype)
+            distances.nearest(EUCLIDEAN, X, sieve, queries[:1], lone)
+            assert_array_equal(lone, [part[:1] for part in found])
             assert_true_neighbours(found, X, queries)
 
 

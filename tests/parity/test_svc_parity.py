@@ -36,7 +36,7 @@ def inner_products(a, b):
         {"class_weight": {"d": 3}, "decision_function_shape": "ovo", "shrinking": False},
         {"class_weight": "balanced", "break_ties": True},
     ],
-    ids=str,
+    ids=lambda options: str(options).partition(" at 0x")[0],
 )
 def test_the_model_is_libsvms(options, n_classes):
     X, y = table(n_classes)
