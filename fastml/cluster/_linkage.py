@@ -22,6 +22,8 @@ from fastml._search.indexes import FEW_FEATURES, TreeIndex, make_index
 from fastml._search.spaces import Sample, Space, make_space
 from fastml.kernels import distances, hierarchy, kdtree, primitives, runtime
 
+from ._seeding import scaled
+
 Report: TypeAlias = Callable[[int], None]
 
 METHODS = {method.name.lower(): method for method in hierarchy.Method}
@@ -98,13 +100,18 @@ def link(values: Floats, magnitude: float, name: str, metric: str, verbose: obje
     _refuse_overflow(magnitude, LARGEST_VALUE)
     scale = primitives.safe_scale(magnitude, values.dtype) if method.is_geometric else 1.0
     with progress(verbose, n - 1, "merges") as report:
+        if n <= hierarchy.FEW_ROWS:
+            cells = _all_costs(method, values, magnitude, scale, metric, n)
+            matrix = hierarchy.link_few(method, cells)
+            matrix[:, 2] /= scale
+            report(n - 1)
+            return matrix
         if is_precomputed:
             _require_matrix(method, n)
             cells = hierarchy.square_matrix(values, n, scale, method.is_geometric)
             merges = hierarchy.merge_matrix(method, cells, report)
         elif method.is_geometric:
-            points = values if scale == 1 else runtime.readonly(values * scale)
-            merges = _merge_by_geometry(method, points, report)
+            merges = _merge_by_geometry(method, scaled(values, scale), report)
         else:
             merges = _merge_by_metric(method, *_embed(values, magnitude, metric), report)
     if method.is_geometric:
@@ -164,6 +171,20 @@ def _require_matrix(method: hierarchy.Method, n: int) -> None:
     require_memory(
         8 * n * n, f"The matrix of distances for {method.name.lower()} linkage of {n:,} rows"
     )
+
+
+def _all_costs(
+    method: hierarchy.Method, values: Floats, magnitude: float, scale: float, metric: str, n: int
+) -> Floats:
+    """The matrix of distances between few rows, scaled and squared for a geometric method."""
+    if metric == "precomputed":
+        return hierarchy.square_matrix(values, n, scale, method.is_geometric)
+    if method.is_geometric:
+        space, points = Space(distances.SquaredEuclidean()), scaled(values, scale)
+    else:
+        space, points = _embed(values, magnitude, metric)
+    distances.pairwise(space.metric, points, points, cells := np.empty((n, n)))
+    return cells
 
 
 def _merge_all_pairs(

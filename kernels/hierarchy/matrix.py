@@ -42,7 +42,7 @@ STREAM_BEYOND = 64
 
 
 @jit(inline=True)
-def _to_union(
+def to_union(
     method: int, to_a: Any, to_b: Any, between: float, a: float, b: float, own: Any
 ) -> Any:
     """From a cluster of size `own` to the union of two of sizes a and b. Scalars or vectors."""
@@ -67,7 +67,7 @@ class LazyRows(NamedTuple):
 
     def cheapest(self, slot: int, log: Log, n_steps: int) -> Partner:
         _catch_up(self, slot, fetch(self.sizes, slot), log, n_steps)
-        return _cheapest(self.cells, fetch(self.starts, slot), len(self.starts), slot)
+        return cheapest_in_row(self.cells, fetch(self.starts, slot), len(self.starts), slot)
 
     def merge(self, log: Log, step: int) -> None:
         _unite_rows(self, log, step, step)
@@ -93,7 +93,7 @@ def _catch_up(rows: LazyRows, slot: int, size: float, log: Log, n_steps: int) ->
         put(
             cells,
             row + kept,
-            _to_union(rows.method, to_a, to_b, fetch(log.costs, step), a, b, size),
+            to_union(rows.method, to_a, to_b, fetch(log.costs, step), a, b, size),
         )
         put(cells, row + gone, math.inf)
     put(cells, row + slot, UNBOUNDED)
@@ -114,11 +114,11 @@ def _unite_rows(rows: LazyRows, log: Log, step: int, n_seen: int) -> None:
             load_as(like, cells, other + at, n - at),
         )
         sizes = load_as(like, rows.sizes, at, n - at)
-        store(cells, row + at, _to_union(rows.method, to_a, to_b, between, a, b, sizes), n - at)
+        store(cells, row + at, to_union(rows.method, to_a, to_b, between, a, b, sizes), n - at)
 
 
 @jit(compact=True)
-def _cheapest(cells: Floats, row: int, n: int, own: int) -> Partner:
+def cheapest_in_row(cells: Floats, row: int, n: int, own: int) -> Partner:
     best, like = Partner(UNBOUNDED, UNKNOWN), registers(cells, 4)
     for at in range(0, n, lanes(like)):
         costs = load_as(like, cells, row + at, n - at)
@@ -148,7 +148,7 @@ def _renew(rows: LazyRows, clusters: Clusters, log: Log, first: int, stale: Indi
         if step >= first:
             _unite_rows(rows, log, step, first)
         _catch_up(rows, slot, fetch(clusters.sizes, slot), log, len(log.costs))
-        found = _cheapest(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
+        found = cheapest_in_row(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
         note_partner(clusters, log, slot, found, len(log.costs))
 
 
@@ -163,7 +163,7 @@ def _close_up(
         if len(log.costs):
             _drop_vacant(rows.cells, row, len(rows.starts))
         if fetch(survivors.partners, place) == UNKNOWN:
-            found = _cheapest(rows.cells, row, len(alive), place)
+            found = cheapest_in_row(rows.cells, row, len(alive), place)
             put(survivors.partners, place, found.slot)
             put(survivors.costs, place, found.cost)
 

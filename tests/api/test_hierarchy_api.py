@@ -55,8 +55,9 @@ def test_linkage_equals_scipy(method, shape):
 
 
 @pytest.mark.parametrize(("method", "metric"), [("single", "cityblock"), ("average", "cosine")])
-def test_other_metrics(method, metric):
-    X = normal(300, 3)
+@pytest.mark.parametrize("n", [50, 400])
+def test_other_metrics(method, metric, n):
+    X = normal(n, 3)
     np.testing.assert_allclose(
         linkage(X, method, metric), hierarchy.linkage(X, method, metric), atol=1e-12
     )
@@ -64,8 +65,9 @@ def test_other_metrics(method, metric):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("depth", "n_values"), [(2, 14), (12, 2)])
-def test_ties_and_duplicates(method, depth, n_values):
-    X = np.random.default_rng(0).integers(n_values, size=(350, depth))
+@pytest.mark.parametrize("n", [90, 350])
+def test_ties_and_duplicates(method, depth, n_values, n):
+    X = np.random.default_rng(0).integers(n_values, size=(n, depth))
     assert_always_merges_a_cheapest_pair(linkage(X, method), X, method)
 
 
@@ -84,7 +86,7 @@ def test_many_rows_of_two_points(method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_origin_and_units_do_not_matter(method):
-    X = np.round(normal(300, 3) * 2**20) / 2**20
+    X = np.round(normal(400, 3) * 2**20) / 2**20
     expected = linkage(X, method)
     np.testing.assert_allclose(linkage(np.add(X, [1.7e9, 0, 0]), method), expected, rtol=1e-11)
     if method in METHODS[4:]:

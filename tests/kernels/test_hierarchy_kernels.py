@@ -25,6 +25,13 @@ def test_matrix(method):
     assert_as_scipy(hierarchy.merge_matrix(method, cells, int), method)
 
 
+@pytest.mark.parametrize("method", Method)
+def test_few(method):
+    cells = hierarchy.square_matrix(readonly(pdist(POINTS[:77])), 77, 1.0, method.is_geometric)
+    expected = linkage(POINTS[:77], method.name.lower())
+    np.testing.assert_allclose(hierarchy.link_few(method, cells), expected, rtol=1e-11)
+
+
 @pytest.mark.parametrize("tree_prunes", [True, False])
 @pytest.mark.parametrize("method", [Method.WARD, Method.CENTROID, Method.MEDIAN])
 def test_centres(method, tree_prunes):
