@@ -52,7 +52,7 @@ class Grower:
         self._sizes = n_rows, n_classes or n_outputs + 1
         length = n_rows + PADDING
         self._sample = Sample(
-            np.empty(length, np.int32),
+            np.zeros(length, np.int32),  # Whole vectors of rows are looked up, so all must exist.
             np.empty(length, np.int32),
             np.empty((n_outputs + 1, length)),
             np.empty(self._sizes[1]),

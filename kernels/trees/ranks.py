@@ -3,14 +3,19 @@
 from ..runtime import Array, Indices, jit
 from ..simd import (
     bitmask,
+    convert,
     count_bits,
     fetch,
+    gather,
     iota,
     lane_max,
+    lane_min,
     lanes,
     load,
     load_as,
     lowest_bit,
+    maximum,
+    minimum,
     put,
     splat,
     store,
@@ -21,18 +26,22 @@ from .coding import FIRST_CODE, WIDTH, Table
 from .layout import Scratch, whole
 
 HIGHEST = 2**31 - 1
+GATHERED = 8
 
 
 @jit(inline=True)
 def _gather(
     codes: Array, first: int, rows: Indices, start: int, size: int, keys: Indices
 ) -> tuple[int, int]:
-    low, high = HIGHEST, 0
-    for i in range(size):
-        key = whole(fetch(codes, first + fetch(rows, start + i)))
-        put(keys, i, key)
-        low, high = min(low, key), max(high, key)
-    return low, high
+    column, blank = codes[first:], zeros(keys, GATHERED)
+    low, high = splat(blank, HIGHEST), blank
+    for at in range(0, size, GATHERED):
+        these = convert(gather(column, load_as(blank, rows, start + at)), keys)
+        store(keys, at, these)
+        is_inside = iota(blank) < size - at
+        low = where(is_inside, minimum(low, these), low)
+        high = where(is_inside, maximum(high, these), high)
+    return whole(lane_min(low)), whole(lane_max(high))
 
 
 @jit(inline=True)

@@ -55,9 +55,11 @@ def _tally_row(sample: Sample, i: int, n_outputs: int, tally: Floats, at: int, p
     if n_outputs == 0:
         _add(tally, at + fetch(sample.channels, i) * pitch, fetch(sample.amounts, i))
         return
-    for channel in range(n_outputs + 1):
-        amount = fetch(sample.amounts, channel * sample.amounts.shape[1] + i)
-        _add(tally, at + channel * pitch, amount)
+    length = sample.amounts.shape[1]
+    _add(tally, at, fetch(sample.amounts, i))
+    _add(tally, at + pitch, fetch(sample.amounts, length + i))
+    for channel in range(2, n_outputs + 1):
+        _add(tally, at + channel * pitch, fetch(sample.amounts, channel * length + i))
 
 
 @jit(inline=True)
@@ -73,13 +75,31 @@ def _list_rows(bins: Indices, size: int, first: int, stop: int, listed: Indices)
 
 
 @jit(inline=True)
+def _take_after(tally: Floats, at: int, before: Vector) -> tuple[Vector, Vector]:
+    """The totals up to each of the next cuts, and the last in every lane. This clears the tally."""
+    sums = running_sum(load_as(before, tally, at))
+    store(tally, at, zeros(np.float64, CUTS))
+    return before + sums, before + lane(sums, CUTS - 1)
+
+
+@jit(inline=True)
 def _take(tally: Floats, at: int, carried: Floats, channel: int) -> Vector:
-    """A channel's totals up to each of the next cuts. This clears the tally behind it."""
-    blank = zeros(np.float64, CUTS)
-    sums, before = running_sum(load_as(blank, tally, at)), load_as(blank, carried, channel * CUTS)
-    store(tally, at, blank)
-    store(carried, channel * CUTS, before + lane(sums, CUTS - 1))
-    return before + sums
+    before = load_as(zeros(np.float64, CUTS), carried, channel * CUTS)
+    totals, after = _take_after(tally, at, before)
+    store(carried, channel * CUTS, after)
+    return totals
+
+
+@jit(inline=True)
+def _side_weights(node: Node, left_weight: Vector) -> tuple[Vector, Vector]:
+    least = node.weight * LEAST_SIDE
+    return maximum(left_weight, least), maximum(node.weight - left_weight, least)
+
+
+@jit(inline=True)
+def _score_squares(node: Node, left_weight: Vector, left_sum: Vector, right_sum: Vector) -> Vector:
+    on_left, on_right = _side_weights(node, left_weight)
+    return fma(left_sum, on_right, right_sum * on_left) / (on_left * on_right)
 
 
 @jit(inline=True)
@@ -102,11 +122,38 @@ def _score_cuts(
             left_sum += _x_log_x(left) + _x_log_x(right)
         elif criterion != SQUARED_ERROR or channel > 0:
             left_sum, right_sum = fma(left, left, left_sum), fma(right, right, right_sum)
-    least = node.weight * LEAST_SIDE
-    on_left, on_right = maximum(left_weight, least), maximum(node.weight - left_weight, least)
-    if criterion == ENTROPY:
-        return left_sum - _x_log_x(on_left) - _x_log_x(on_right), left_weight
-    return fma(left_sum, on_right, right_sum * on_left) / (on_left * on_right), left_weight
+    if criterion != ENTROPY:
+        return _score_squares(node, left_weight, left_sum, right_sum), left_weight
+    on_left, on_right = _side_weights(node, left_weight)
+    return left_sum - _x_log_x(on_left) - _x_log_x(on_right), left_weight
+
+
+@jit(inline=True)
+def _first_best(scores: Vector, bins: Vector) -> tuple[float, int]:
+    score = lane_max(scores)
+    return score, int(lane_min(where(scores == score, bins, math.inf)))
+
+
+@jit(inline=True)
+def _best_of_two_channels(
+    sample: Sample, node: Node, is_gini: bool, tally: Floats, low: int, high: int, pitch: int
+) -> tuple[float, int]:
+    """The scan for two classes or one output and no limits, with its sums held in registers."""
+    before_a = before_b = best_bins = zeros(np.float64, CUTS)
+    best, these = splat(best_bins, -math.inf), iota(best_bins) + low
+    total_a, total_b = fetch(sample.totals, 0), fetch(sample.totals, 1)
+    for at in range(0, high - low + 1, CUTS):
+        a, before_a = _take_after(tally, at, before_a)
+        b, before_b = _take_after(tally, at + pitch, before_b)
+        weights, left_sum, right_sum = a, b * b, (total_b - b) * (total_b - b)
+        if is_gini:
+            weights, left_sum = a + b, fma(a, a, left_sum)
+            right_sum = fma(total_a - a, total_a - a, right_sum)
+        scores = _score_squares(node, weights, left_sum, right_sum)
+        is_better = (scores > best) & (these < high)
+        best, best_bins = where(is_better, scores, best), where(is_better, these, best_bins)
+        these += CUTS
+    return _first_best(best, best_bins)
 
 
 @jit(inline=True)
@@ -123,27 +170,28 @@ def best_cut(
     pitch = (high - low + CUTS) & -CUTS | CUTS  # Odd in cache lines, to spread over cache sets.
     if pitch * (n_channels + 1) > len(tally):
         pitch = (len(tally) // (n_channels + 1) - CUTS) & -CUTS | CUTS
-    is_plain = pitch > high - low and not is_counted
+    is_tallied = pitch > high - low and not is_counted and n_outputs <= 1
+    if is_tallied and n_outputs == 0:
+        for i in range(node.size):
+            _tally_row(sample, i, 0, tally, fetch(bins, i) - low, pitch)
+    elif is_tallied:
+        for i in range(node.size):
+            _tally_row(sample, i, 1, tally, fetch(bins, i) - low, pitch)
+    if is_tallied and n_channels == 2 and rules.criterion != ENTROPY and not rules.min_weight_leaf:
+        return _best_of_two_channels(sample, node, n_outputs == 0, tally, low, high, pitch)
+
     blank = zeros(np.float64, CUTS)
     for channel in range(n_channels + 1):
         store(scratch.carried, channel * CUTS, blank)
-
     best, best_bins, first = splat(blank, -math.inf), blank, low
     while first <= high:
         stop = min(first + pitch, high + 1)
-        if is_plain and n_outputs == 0:
-            for i in range(node.size):
-                _tally_row(sample, i, 0, tally, fetch(bins, i) - first, pitch)
-        elif is_plain and n_outputs == 1:
-            for i in range(node.size):
-                _tally_row(sample, i, 1, tally, fetch(bins, i) - first, pitch)
-        else:
+        if not is_tallied:
             for place in range(_list_rows(bins, node.size, first, stop, scratch.listed)):
                 i = fetch(scratch.listed, place)
                 _tally_row(sample, i, n_outputs, tally, fetch(bins, i) - first, pitch)
                 if is_counted:
                     _add(tally, n_channels * pitch + fetch(bins, i) - first, 1.0)
-
         for at in range(0, stop - first, CUTS):
             scores, weights = _score_cuts(sample, node, rules.criterion, scratch, at, pitch)
             these = iota(blank) + (first + at)
@@ -157,5 +205,4 @@ def best_cut(
                 is_better &= (counts >= fewest) & (counts <= node.size - fewest)
             best, best_bins = where(is_better, scores, best), where(is_better, these, best_bins)
         first = stop
-    score = lane_max(best)
-    return score, int(lane_min(where(best == score, best_bins, high)))
+    return _first_best(best, best_bins)
