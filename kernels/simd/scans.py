@@ -10,6 +10,8 @@ def running_sum(code: Emitter, vector: Operand) -> ir.Value:
     """Each lane plus all the lanes before it."""
     value, width, shift = vector.value, vector.kind.lanes, 1
     while shift < width:
-        moved = code.shuffle(value.type(None), value, range(width - shift, 2 * width - shift))
-        value, shift = code.builder.fadd(value, moved), 2 * shift
+        # Shifting zeros in would become an expand, which is slower than a rotation and a mask.
+        rotated = code.shuffle(value, value, [(i - shift) % width for i in range(width)])
+        kept = [i if i < shift else width + i for i in range(width)]
+        value, shift = code.shuffle(value, code.builder.fadd(value, rotated), kept), 2 * shift
     return value

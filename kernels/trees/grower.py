@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit, map_blocks, map_tasks, readonly, thread_count
 from ..simd import fetch, put
 from .coding import Table
-from .growth import FINISHED, NEEDS_HELP, NEEDS_ROOM, NOT_HELPED, Progress, advance
+from .growth import FINISHED, N_PLACES, NEEDS_HELP, NEEDS_ROOM, NOT_HELPED, Progress, advance
 from .heaps import EMPTY
 from .layout import ENTROPY, NODE, PADDING, Node, Rules, Sample, Scratch, Targets, Tree
 from .search import best_split
@@ -63,7 +63,7 @@ class Grower:
             np.empty((256, n_classes or n_outputs)),
             np.empty(2 * n_rows, np.int32),
         )
-        self._places = np.empty((2 * n_rows, 3), np.int32)
+        self._places = np.empty((2 * n_rows, N_PLACES), np.int32)
         self._frontier = np.empty((2 * n_rows, 2), np.int32), np.empty(2 * n_rows)
         self._classes = np.full((2, n_classes), -1, np.int32)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..primitives import integer_below
 from ..runtime import Array, Floats, Indices, jit
 from ..simd import fetch, put
-from .coding import IS_CATEGORICAL, Table
+from .coding import IS_CATEGORICAL, MISSING, Table, about
 from .heaps import EMPTY, pop, push
 from .layout import SQUARED_ERROR, Node, Rules, Sample, Scratch, Targets, Tree, whole
 from .nodes import divide_rows, list_categories, open_classes, open_outputs, threshold_between
@@ -19,6 +19,9 @@ from .search import NO_KEY, Split, best_split
 
 # What `Progress.counters` holds.
 N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER = range(5)
+# What `Progress.places` holds for each node. The last two are the codes beside its cut.
+START, DEPTH, N_LEFT, LAST_LEFT, FIRST_RIGHT = range(5)
+N_PLACES = 5
 # Why `advance` returns.
 FINISHED, PAUSED, NEEDS_ROOM, NEEDS_HELP = range(4)
 NOT_HELPED = -1
@@ -29,7 +32,6 @@ LIGHTEST = 2.0**-100  # A lighter node has its weights boosted, or their cubes w
 class Progress(NamedTuple):
     counters: Indices
     places: Indices
-    """Each node's first row, its depth, and how many of its rows go left."""
     links: Indices
     priorities: Floats
     features: Indices
@@ -60,13 +62,26 @@ def _store_classes(
 
 @jit(inline=True)
 def _expand(nodes: Array, places: Indices, parent: int, left: int) -> None:
-    start, depth = fetch(places, 3 * parent), fetch(places, 3 * parent + 1)
-    n_left = fetch(places, 3 * parent + 2)
+    start, depth = (
+        fetch(places, N_PLACES * parent + START),
+        fetch(places, N_PLACES * parent + DEPTH),
+    )
+    n_left = fetch(places, N_PLACES * parent + N_LEFT)
     nodes[parent]["jump"] = left - parent
     nodes[left]["count"], nodes[left + 1]["count"] = n_left, nodes[parent]["count"] - n_left
     for side in range(2):
-        put(places, 3 * (left + side), start + side * n_left)
-        put(places, 3 * (left + side) + 1, depth + 1)
+        put(places, N_PLACES * (left + side) + START, start + side * n_left)
+        put(places, N_PLACES * (left + side) + DEPTH, depth + 1)
+
+
+@jit(inline=True)
+def _set_thresholds(table: Table, nodes: Array, places: Indices) -> None:
+    """All at the end, so that the cache misses on the levels overlap."""
+    for number in range(len(nodes)):
+        record, at = nodes[number], N_PLACES * number
+        if record["jump"] and not record["is_categorical"]:
+            codes = fetch(places, at + LAST_LEFT), fetch(places, at + FIRST_RIGHT)
+            record["threshold"] = threshold_between(table, record["feature"], codes[0], codes[1])
 
 
 @jit(compact=True)
@@ -94,12 +109,13 @@ def advance(
         if number == fetch(counters, N_NODES):
             parent = fetch(counters, FRONTIER)
             if parent == EMPTY or number == 2 * rules.max_leaf_nodes - 1:
+                _set_thresholds(table, nodes[:number], places)
                 return FINISHED, node
             put(counters, FRONTIER, pop(links, priorities, parent))
             _expand(nodes, places, parent, number)
             put(counters, N_NODES, number + 2)
         record, n_listed = nodes[number], fetch(counters, N_LISTED)
-        start, size = whole(fetch(places, 3 * number)), whole(record["count"])
+        start, size = whole(fetch(places, N_PLACES * number + START)), whole(record["count"])
         if slot == len(tree.values) or n_listed + size > len(tree.categories):
             return NEEDS_ROOM, node
 
@@ -120,7 +136,7 @@ def advance(
         if (
             node.n_channels > 1
             and size >= rules.min_samples_split
-            and fetch(places, 3 * number + 1) < rules.max_depth
+            and fetch(places, N_PLACES * number + DEPTH) < rules.max_depth
             and node.weight >= 2 * rules.min_weight_leaf
         ):
             first, stop, n_drawn = winner, winner + 1, rules.max_features
@@ -155,7 +171,7 @@ def advance(
             continue
 
         n_left, next_key, missing_right = divide_rows(sample, node, split, scratch)
-        is_categorical = fetch(table.columns, 4 * split.feature + IS_CATEGORICAL) != 0
+        is_categorical = about(table, split.feature, IS_CATEGORICAL) != 0
         if is_categorical:
             listing, record["threshold"] = tree.categories[n_listed:], n_listed
             missing_right = list_categories(
@@ -163,12 +179,13 @@ def advance(
             )
             put(counters, N_LISTED, n_listed + 1 + fetch(listing, 0))
         else:
-            record["threshold"] = threshold_between(table, split, next_key)
+            for place, key in (LAST_LEFT, split.cut), (FIRST_RIGHT, next_key):
+                put(places, N_PLACES * number + place, MISSING if key == split.missing_key else key)
             if split.missing_key != NO_KEY:
                 missing_right = split.missing_key > split.cut
         record["feature"], record["is_categorical"] = split.feature, is_categorical
         record["missing_right"] = missing_right
-        put(places, 3 * number + 2, n_left)
+        put(places, N_PLACES * number + N_LEFT, n_left)
         put(priorities, number, gain if rules.max_leaf_nodes else number)
         put(counters, FRONTIER, push(links, priorities, fetch(counters, FRONTIER), number))
     return PAUSED, node

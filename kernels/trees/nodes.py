@@ -24,7 +24,7 @@ from ..simd import (
     store,
     where,
 )
-from .coding import FIRST_LEVEL, MISSING, Table
+from .coding import FIRST_LEVEL, MISSING, Table, about
 from .layout import ENTROPY, Node, Sample, Scratch, Targets, whole
 from .ranks import HIGHEST, gather_keys, rank_by_bitmap
 from .search import Split
@@ -142,12 +142,12 @@ def divide_rows(
 
 
 @jit(inline=True)
-def threshold_between(table: Table, split: Split, next_key: int) -> float:
-    """Halfway between the values on either side, or infinite if one side is all missing."""
-    if split.missing_key in (split.cut, next_key):
-        return math.inf if split.missing_key == next_key else -math.inf
-    first = fetch(table.columns, 4 * split.feature + FIRST_LEVEL) - 1
-    below, above = fetch(table.levels, first + split.cut), fetch(table.levels, first + next_key)
+def threshold_between(table: Table, feature: int, last_left: int, first_right: int) -> float:
+    """Halfway between the values of two codes, or infinite if one side is all missing."""
+    if min(last_left, first_right) == MISSING:
+        return math.inf if first_right == MISSING else -math.inf
+    first = about(table, feature, FIRST_LEVEL) - 1
+    below, above = fetch(table.levels, first + last_left), fetch(table.levels, first + first_right)
     middle: float = below / 2 + above / 2
     return middle if below <= middle < above else below
 
@@ -171,7 +171,7 @@ def list_categories(
             missing_right = i >= n_left
     keys = keys[:n_left] if missing_right else keys[n_left : node.size]
     put(listing, 0, rank_by_bitmap(keys, len(keys), low, high, scratch) + 1)
-    first = fetch(table.columns, 4 * feature + FIRST_LEVEL) - 1
+    first = about(table, feature, FIRST_LEVEL) - 1
     for i in range(len(keys)):
         put(listing, 1 + fetch(scratch.bins, i), int(fetch(table.levels, first + fetch(keys, i))))
     return missing_right

@@ -22,7 +22,7 @@ from ..simd import (
     where,
     zeros,
 )
-from .coding import FIRST_CODE, WIDTH, Table
+from .coding import BIAS, FIRST_CODE, WIDTH, Table, about
 from .layout import Scratch, whole
 
 HIGHEST = 2**31 - 1
@@ -31,12 +31,12 @@ GATHERED = 8
 
 @jit(inline=True)
 def _gather(
-    codes: Array, first: int, rows: Indices, start: int, size: int, keys: Indices
+    codes: Array, first: int, bias: int, rows: Indices, start: int, size: int, keys: Indices
 ) -> tuple[int, int]:
     column, blank = codes[first:], zeros(keys, GATHERED)
     low, high = splat(blank, HIGHEST), blank
     for at in range(0, size, GATHERED):
-        these = convert(gather(column, load_as(blank, rows, start + at)), keys)
+        these = convert(gather(column, load_as(blank, rows, start + at)), keys) + bias
         store(keys, at, these)
         is_inside = iota(blank) < size - at
         low = where(is_inside, minimum(low, these), low)
@@ -49,13 +49,14 @@ def gather_keys(
     table: Table, feature: int, rows: Indices, start: int, size: int, keys: Indices
 ) -> tuple[int, int]:
     """Copy a feature's codes for a stretch of `rows`. Return the least and the greatest."""
-    width = fetch(table.columns, 4 * feature + WIDTH)
-    first = fetch(table.columns, 4 * feature + FIRST_CODE)
+    width = about(table, feature, WIDTH)
+    first = about(table, feature, FIRST_CODE)
+    bias = about(table, feature, BIAS)
     if width == 1:
-        return _gather(table.narrow, first, rows, start, size, keys)
+        return _gather(table.narrow, first, bias, rows, start, size, keys)
     if width == 2:
-        return _gather(table.medium, first, rows, start, size, keys)
-    return _gather(table.wide, first, rows, start, size, keys)
+        return _gather(table.medium, first, bias, rows, start, size, keys)
+    return _gather(table.wide, first, bias, rows, start, size, keys)
 
 
 @jit(inline=True)

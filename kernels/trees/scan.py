@@ -149,9 +149,8 @@ def _best_of_two_channels(
         if is_gini:
             weights, left_sum = a + b, fma(a, a, left_sum)
             right_sum = fma(total_a - a, total_a - a, right_sum)
-        scores = _score_squares(node, weights, left_sum, right_sum)
-        is_better = (scores > best) & (these < high)
-        best, best_bins = where(is_better, scores, best), where(is_better, these, best_bins)
+        scores = where(these < high, _score_squares(node, weights, left_sum, right_sum), -math.inf)
+        best, best_bins = maximum(scores, best), where(scores > best, these, best_bins)
         these += CUTS
     return _first_best(best, best_bins)
 
@@ -195,14 +194,15 @@ def best_cut(
         for at in range(0, stop - first, CUTS):
             scores, weights = _score_cuts(sample, node, rules.criterion, scratch, at, pitch)
             these = iota(blank) + (first + at)
-            is_better = (scores > best) & (these < high)
+            is_allowed = these < high
             if rules.min_weight_leaf > 0:
                 least = rules.min_weight_leaf
-                is_better &= (weights >= least) & (node.weight - weights >= least)
+                is_allowed &= (weights >= least) & (node.weight - weights >= least)
             if is_counted:
                 counts = _take(tally, n_channels * pitch + at, scratch.carried, n_channels)
                 fewest = rules.min_samples_leaf
-                is_better &= (counts >= fewest) & (counts <= node.size - fewest)
-            best, best_bins = where(is_better, scores, best), where(is_better, these, best_bins)
+                is_allowed &= (counts >= fewest) & (counts <= node.size - fewest)
+            scores = where(is_allowed, scores, -math.inf)
+            best, best_bins = maximum(scores, best), where(scores > best, these, best_bins)
         first = stop
     return _first_best(best, best_bins)

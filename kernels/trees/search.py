@@ -7,7 +7,7 @@ import numpy as np
 
 from ..runtime import Indices, jit
 from ..simd import fetch, iota, lane_max, lanes, load, maximum, splat, where
-from .coding import IS_CATEGORICAL, MISSING, Table
+from .coding import IS_CATEGORICAL, MISSING, Table, about
 from .layout import ENTROPY, Node, Rules, Sample, Scratch, whole
 from .orders import order_categories, place_missing
 from .ranks import gather_keys, rank_by_bitmap, rank_by_comparing
@@ -64,7 +64,7 @@ def best_split(
         )
         low, high = gather_keys(table, feature, sample.rows, node.start, size, keys)
         if low < high:
-            if fetch(table.columns, 4 * feature + IS_CATEGORICAL):
+            if about(table, feature, IS_CATEGORICAL):
                 high, n_attempts = order_categories(sample, node, keys, low, high, attempt, scratch)
                 low = 0
             elif low == MISSING:

@@ -26,16 +26,17 @@ def leaves_of(tree, X):
     return trees.find_leaves(packed([tree], X, False), readonly(X), bool(np.isnan(X).any()))[:, 0]
 
 
-@pytest.mark.parametrize("n_levels", [1, 9, 255, 256, 3000, 66_000])
-def test_codes_are_ranks_at_every_width(n_levels):
+@pytest.mark.parametrize("n_levels", [1, 9, 255, 256, 257, 3000, 66_000])
+@pytest.mark.parametrize("last", [np.nan, -3])
+def test_codes_are_ranks_at_every_width(n_levels, last):
     values = np.arange(n_levels) - 3.0
-    column = np.random.default_rng(0).permutation(np.r_[values, np.resize(values, 4001), np.nan])
+    column = np.random.default_rng(0).permutation(np.r_[values, np.resize(values, 4001), last])
     column[np.flatnonzero(column == 0)[:1]] = -0.0
     table = trees.code_table(readonly(np.c_[np.ones(len(column)), column]), np.zeros(2, bool))
-    width, first, first_level, _ = table.columns[1]
+    width, first, first_level, _, bias = table.columns[1]
     codes = {1: table.narrow, 2: table.medium, 4: table.wide}[width][first : first + len(column)]
     assert_array_equal(table.levels[first_level:], values)
-    assert_array_equal(codes, np.nan_to_num(column + 4))
+    assert_array_equal(codes + bias, np.nan_to_num(column + 4))
 
 
 @pytest.mark.parametrize("seed", range(24))
