@@ -17,6 +17,7 @@ from ._members import part_of, require_weights, seeded_copy
 from ._sampling import RowSampler
 
 ROWS_PER_BATCH = 100_000  # Over all its trees, which share their working memory.
+FEWEST_VALUES = 1500  # Threads on a smaller table would only wait for the GIL.
 
 
 class Plan(NamedTuple):
@@ -36,16 +37,19 @@ class TreeFitter:
     def fit_all(self, plans: list[Plan], verbose: object) -> list[Any]:
         n_threads, n_values = runtime.thread_count(), len(plans) * self.sampler.n_rows
         n_batches = min(len(plans), n_threads * -(-n_values // (ROWS_PER_BATCH * n_threads)))
+        if self.sampler.n_rows * len(self.training.table.columns) < FEWEST_VALUES:
+            n_batches = 1
         edges = [len(plans) * batch // n_batches for batch in range(n_batches + 1)]
         batches = [plans[first:stop] for first, stop in pairwise(edges)]
         fitted = run_members(self._fit_batch, batches, verbose=verbose, label="Batches of trees")
         return [tree for batch in fitted for tree in batch]
 
     def _fit_batch(self, plans: list[Plan]) -> list[Any]:
-        grower, rules, fitted = self.training.grower(), None, []
+        grower, rules, fitted = None, None, []
         for seed, features, params in plans:
             tree = seeded_copy(self.template, seed, **params)
             training = self.training if features is None else self.training.select(features)
+            grower = grower or training.grower()
             if rules is None or params:
                 rules = rules_for(tree, len(self.sampler.present), len(training.table.columns))
             fitted.append(tree._grow(training, grower, self.sampler.member_weights(seed), rules))

@@ -53,7 +53,7 @@ def seeded_copy(estimator: Any, seed: int, **params: Any) -> Any:
     if is_our_tree(estimator):  # `clone` takes longer than a small tree does to grow.
         member = object.__new__(type(estimator))
         vars(member).update(vars(estimator), random_state=seed)
-        return member.set_params(**params)
+        return member.set_params(**params) if params else member
     member = clone(estimator).set_params(**clone(params, safe=False))
     return member.set_params(**draw_seeds(member, np.random.RandomState(seed), replace=True))
 

@@ -66,7 +66,7 @@ class Training(NamedTuple):
 
     def grower(self) -> trees.Grower:
         y, classes = self.targets
-        return trees.Grower(y, 0 if classes is None else len(classes))
+        return trees.Grower(y, 0 if classes is None else len(classes), len(self.table.columns))
 
 
 class TableEstimator(Estimator):

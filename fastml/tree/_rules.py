@@ -51,7 +51,7 @@ def rules_for(tree: Any, n_rows: int, n_features: int) -> trees.Rules:
     return trees.Rules(
         criteria[check_choice("criterion", tree.criterion, criteria)],
         _limit("max_depth", tree.max_depth, 1, UNLIMITED),
-        max(math.ceil(split), 2 * leaf),
+        math.ceil(split),
         leaf,
         _max_features(tree.max_features, n_features),
         _limit("max_leaf_nodes", tree.max_leaf_nodes, 2, 0),

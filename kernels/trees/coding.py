@@ -10,15 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
-from ..simd import copy_transposed, fetch, put
+from ..simd import copy_transposed, fetch, lane, put, splat, to_bits, zeros
 
 MISSING = 0
 # What `Table.columns` holds for each column.
 WIDTH, FIRST_CODE, FIRST_LEVEL, IS_CATEGORICAL, BIAS = range(5)
 N_FACTS = 5
 
-STRIP = 8  # Columns that are transposed together.
-MOST_HASHED = 1 << 13
+STRIP = 1 << 15  # Values of short columns that are coded together.
+MOST_HASHED = 1 << 12
+
+
+def _views(codes: Array) -> tuple[Array, Array, Array]:
+    return codes.view(np.uint8), codes.view(np.uint16), codes
 
 
 class Table(NamedTuple):
@@ -32,8 +36,7 @@ class Table(NamedTuple):
 
     @classmethod
     def of(cls, codes: Array, columns: Indices, levels: Floats) -> "Table":
-        views = (codes.view(kind) for kind in (np.uint8, np.uint16, np.int32))
-        return cls(*map(readonly, (*views, columns, levels)))
+        return cls(*map(readonly, (*_views(codes), columns, levels)))
 
     def select(self, features: Indices) -> "Table":
         return self._replace(columns=readonly(self.columns[features]))
@@ -48,22 +51,23 @@ def about(table: Table, feature: int, fact: int) -> int:
     return int(fetch(table.columns, N_FACTS * feature + fact))
 
 
-@jit
-def _number_by_hash(
-    values: Floats, patterns: Indices, slots: Indices, distinct: Floats, numbers: Indices
-) -> int:
+@jit(inline=True)
+def _number_by_hash(values: Floats, slots: Indices, distinct: Floats, numbers: Indices) -> int:
     """Number the values from 1, as they first appear. Return how many, or -1 if too many."""
     count, mask = 0, len(slots) - 1
+    for slot in range(len(slots)):
+        put(slots, slot, 0)
     for row in range(len(values)):
-        value, pattern = fetch(values, row), fetch(patterns, row)
+        value = fetch(values, row)
         if value != value:
             put(numbers, row, MISSING)
             continue
-        slot = ((pattern ^ pattern >> 32) * 0x2545F4914F6CDD1D >> 40) & mask if value else 0
+        pattern = lane(to_bits(splat(zeros(np.float64, 2), value + 0.0)), 0)  # Minus zero is zero.
+        slot = ((pattern ^ pattern >> 32) * 0x2545F4914F6CDD1D >> 40) & mask
         while fetch(slots, slot) and fetch(distinct, fetch(slots, slot) - 1) != value:
             slot = (slot + 1) & mask
         if not fetch(slots, slot):
-            if count == len(distinct):
+            if 4 * count > mask:
                 return -1
             put(distinct, count, value)
             count += 1
@@ -72,66 +76,124 @@ def _number_by_hash(
     return count
 
 
-@jit
-def _number_in_order(values: Floats, order: Indices, distinct: Floats, numbers: Indices) -> int:
-    """Number the values from 1, in the `order` that sorts them. Return how many."""
-    count, last = 0, np.nan
-    for row in order:
-        value = fetch(values, row)
-        put(distinct, count, value)
-        count += value != last
-        last = value
-        put(numbers, row, count)
-    return count
+@jit(compact=True)
+def _condense(
+    strip: Floats, slots: Indices, distinct: Floats, numbers: Indices, lengths: Indices
+) -> None:
+    """Leave in each row of `distinct` what must be sorted, and in `numbers` each value's place.
+
+    That is each value once where few are distinct, and otherwise all that are not missing.
+    """
+    for column in range(len(strip)):
+        values, kept, places = strip[column], distinct[column], numbers[column]
+        count = _number_by_hash(values, slots, kept, places)
+        if count < 0:
+            count = 0
+            for row in range(len(values)):
+                value = fetch(values, row)
+                put(kept, count, value)
+                count += value == value
+                put(places, row, count if value == value else MISSING)
+        lengths[column] = count
 
 
-def _code_type(greatest: int) -> type[np.integer]:
-    return np.uint8 if greatest < 1 << 8 else np.uint16 if greatest < 1 << 16 else np.int32
+@jit(compact=True)
+def _rank(
+    distinct: Floats,
+    orders: Indices,
+    lengths: Indices,
+    numbers: Indices,
+    ranks: Indices,
+    codes: tuple[Array, Array, Array],
+    levels: Floats,
+    columns: Indices,
+) -> tuple[int, int]:
+    """Fill the last three from a strip's sorting `orders`. Return the bytes and levels used."""
+    n_rows, n_bytes, n_levels = numbers.shape[1], 0, 0
+    for column in range(len(lengths)):
+        kept, places, count, last = distinct[column], numbers[column], 0, np.nan
+        for place in orders[column, : lengths[column]]:
+            value = fetch(kept, place)
+            put(levels, n_levels + count, value)
+            count += value != last
+            last = value
+            put(ranks, place + 1, count)
+        bias = 1
+        for row in range(n_rows):
+            bias &= fetch(places, row) != MISSING
+        width = 1 if count - bias < 1 << 8 else 2 if count - bias < 1 << 16 else 4
+        first = n_bytes // width
+        for row in range(n_rows):
+            code = fetch(ranks, fetch(places, row)) - bias
+            if width == 1:
+                put(codes[0], first + row, code)
+            elif width == 2:
+                put(codes[1], first + row, code)
+            else:
+                put(codes[2], first + row, code)
+        facts = columns[column]
+        facts[WIDTH], facts[FIRST_CODE], facts[FIRST_LEVEL], facts[BIAS] = (
+            width,
+            first,
+            n_levels,
+            bias,
+        )
+        n_bytes, n_levels = n_bytes + (width * n_rows + 3 & -4), n_levels + count
+    return n_bytes, n_levels
 
 
-def _code_column(values: Floats) -> tuple[Array, Floats, int]:
-    """The stored codes, levels and bias of a column. Hashing beats sorting where values repeat."""
-    is_missing = np.isnan(values)
-    bias = int(not is_missing.any())
-    numbers, distinct = np.empty(len(values), np.int32), np.empty(len(values))
-    most = min(len(values) // 8, MOST_HASHED)
-    slots = np.zeros(4 << most.bit_length(), np.int16)
-    count = _number_by_hash(values, values.view(np.int64), slots, distinct[:most], numbers)
-    if count >= 0:
-        order = distinct[:count].argsort()
-        ranks = np.zeros(count + 1, _code_type(count - bias))
-        ranks[order + 1] = np.arange(1 - bias, count + 1 - bias)
-        return ranks.take(numbers, mode="clip"), distinct[order], bias
-    if not bias:  # NaN would keep NumPy from sorting by vectors.
-        numbers[is_missing], present = MISSING, np.flatnonzero(~is_missing)
-        order = present[values[present].argsort()]
-    else:
-        order = values.argsort()
-    count = _number_in_order(values, order, distinct, numbers)
-    return (numbers - bias).astype(_code_type(count - bias)), distinct[:count], bias
+def _together(X: Floats) -> int:
+    """How many long columns are read at once: a wide table is read by whole cache lines."""
+    return 8 if X.shape[1] >= 64 and len(X) < 1 << 19 else 1
+
+
+def _code_strips(
+    X: Floats, start: int, stop: int, columns: Indices
+) -> list[tuple[int, Array, Floats]]:
+    """The first column, codes and levels of each strip. `columns` counts from the strip's start."""
+    n_rows = len(X)
+    shape = min(stop - start, max(STRIP // n_rows, _together(X))), n_rows
+    strip, distinct, numbers = np.empty(shape, X.dtype), np.empty(shape), np.empty(shape, np.int32)
+    orders, lengths = np.empty(shape, np.intp), np.empty(len(strip), np.intp)
+    slots = np.empty(4 << min(n_rows // 16, MOST_HASHED).bit_length(), np.int16)
+    ranks, codes, levels = (
+        np.zeros(n_rows + 1, np.int32),
+        np.empty(strip.size, np.int32),
+        np.empty(strip.size),
+    )
+    coded = []
+    for first in range(start, stop, max(1, len(strip))):
+        count = min(len(strip), stop - first)
+        copy_transposed(X, first, n_rows, count, strip, 0)
+        _condense(strip[:count], slots, distinct, numbers, lengths)
+        if (lengths[:count] == n_rows).all():
+            orders[:count] = distinct[:count].argsort(axis=1)
+        else:
+            for column, length in enumerate(lengths[:count].tolist()):
+                orders[column, :length] = distinct[column, :length].argsort()
+        outputs = _views(codes), levels, columns[first:]
+        n_bytes, n_levels = _rank(distinct, orders, lengths[:count], numbers, ranks, *outputs)
+        coded.append((first, codes[: n_bytes // 4].copy(), levels[:n_levels].copy()))
+    return coded
 
 
 def code_table(X: Floats, is_categorical: Array) -> Table:
     """Code a matrix in which NaN is missing, and a categorical column holds whole numbers."""
     n_rows, n_features = X.shape
-
-    def code_columns(start: int, stop: int) -> list[tuple[Array, Floats, int]]:
-        strip = np.empty((min(STRIP, stop - start), n_rows), X.dtype)
-        coded = []
-        for first in range(start, stop, STRIP):
-            count = min(STRIP, stop - first)
-            copy_transposed(X, first, n_rows, count, strip, 0)
-            coded += [_code_column(row.astype(np.float64, copy=False)) for row in strip[:count]]
-        return coded
-
-    multiple = STRIP if n_features >= 4 * STRIP and n_rows < 1 << 20 else 1
-    cost = 8 * n_rows if n_rows > 4000 else 0  # Short columns would only contend for the GIL.
-    blocks = map_blocks(code_columns, n_features, cost, multiple=multiple)
-    codes, levels, biases = zip(*(column for block in blocks for column in block), strict=True)
-    widths = np.array([column.itemsize for column in codes])
-    sizes, n_levels = widths * (n_rows + -n_rows % 4), np.array(list(map(len, levels)))
-    starts, memory = sizes.cumsum() - sizes, np.empty(sizes.sum(), np.uint8)
-    for start, column in zip(starts.tolist(), codes, strict=True):
-        memory[start : start + column.nbytes] = column.view(np.uint8)
-    facts = widths, starts // widths, n_levels.cumsum() - n_levels, is_categorical, biases
-    return Table.of(memory, np.stack(facts, axis=1), np.concatenate(levels))
+    columns = np.empty((n_features, N_FACTS), np.int64)
+    columns[:, IS_CATEGORICAL] = is_categorical
+    multiple = max(1, min(n_features // 8, 8 * _together(X)))  # Blocks reuse their scratch.
+    blocks = map_blocks(
+        lambda start, stop: _code_strips(X, start, stop, columns),
+        n_features,
+        4 * n_rows,
+        multiple=multiple,
+    )
+    firsts, codes, levels = zip(*(strip for block in blocks for strip in block), strict=True)
+    sizes = np.array(
+        [(part.nbytes, len(values)) for part, values in zip(codes, levels, strict=True)]
+    )
+    before = (sizes.cumsum(axis=0) - sizes).repeat(np.diff([*firsts, n_features]), axis=0)
+    columns[:, FIRST_CODE] += before[:, 0] // columns[:, WIDTH]
+    columns[:, FIRST_LEVEL] += before[:, 1]
+    return Table.of(np.concatenate(codes), columns, np.concatenate(levels))

@@ -7,42 +7,67 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit, map_blocks, map_tasks, readonly, thread_count
 from ..simd import fetch, put
 from .coding import Table
-from .growth import FINISHED, N_PLACES, NEEDS_HELP, NEEDS_ROOM, NOT_HELPED, Progress, advance
+from .growth import (
+    DEPTH,
+    FINISHED,
+    FRONTIER,
+    N_NODES,
+    N_PLACES,
+    NEEDS_HELP,
+    NEEDS_ROOM,
+    NOT_HELPED,
+    START,
+    Progress,
+    advance,
+)
 from .heaps import EMPTY
 from .layout import ENTROPY, NODE, PADDING, Node, Rules, Sample, Scratch, Targets, Tree
 from .search import best_split
 
 # Searches that read more values than these are shared among threads, or cut up for Ctrl-C.
 LARGEST_UNSHARED, LARGEST_UNBROKEN = 150_000, 20_000_000
+ORDINARY = 2.0**60  # A total weight within this factor of 1 is left unscaled.
 FEWEST_SHARED = 5  # Features. The best is searched a second time.
 
 
 @jit
-def _list_weighted(
-    weights: Floats, unit: float, scaled: Floats, rows: Indices
-) -> tuple[int, float]:
+def _begin(
+    weights: Floats,
+    unit: float,
+    seed: int,
+    scaled: Floats,
+    rows: Indices,
+    nodes: Array,
+    progress: Progress,
+) -> float:
+    """Set up the root, with the rows of positive weight. Return their weight, in `unit`s."""
     count, total = 0, 0.0
     for row in range(len(weights)):
         weight = fetch(weights, row) / unit
         put(scaled, row, weight)
         put(rows, count, row)
         count, total = count + (weight > 0), total + weight
-    return count, total
+    for feature in range(len(progress.features)):
+        put(progress.features, feature, feature)
+    for counter in range(len(progress.counters)):
+        put(progress.counters, counter, 0)
+    progress.counters[N_NODES], progress.counters[FRONTIER], progress.stream[0] = 1, EMPTY, seed
+    nodes[0]["count"], progress.places[0, START], progress.places[0, DEPTH] = count, 0, 0
+    return total
 
 
 def _unit(magnitude: float) -> float:
     """A power of two to divide by, so that products of several such numbers stay in range."""
-    is_ordinary = magnitude == 0 or 2.0**-30 < magnitude < 2.0**30
-    return 1.0 if is_ordinary else math.ldexp(0.5, math.frexp(magnitude)[1])
+    return math.ldexp(0.5, math.frexp(magnitude)[1])
 
 
 class Grower:
-    """Grows trees on one thread at a time, for one set of targets.
+    """Grows trees on one thread at a time, for one set of targets and number of features.
 
     `y` is a vector of class codes below `n_classes` or, if that is 0, a matrix of outputs.
     """
 
-    def __init__(self, y: Array, n_classes: int) -> None:
+    def __init__(self, y: Array, n_classes: int, n_features: int) -> None:
         n_rows, n_outputs = len(y), 0 if n_classes else y.shape[1]
         labels, outputs, self._unit = y, np.empty((0, n_rows)), 1.0
         if not n_classes:
@@ -63,26 +88,29 @@ class Grower:
             np.empty((256, n_classes or n_outputs)),
             np.empty(2 * n_rows, np.int32),
         )
-        self._places = np.empty((2 * n_rows, N_PLACES), np.int32)
-        self._frontier = np.empty((2 * n_rows, 2), np.int32), np.empty(2 * n_rows)
-        self._classes = np.full((2, n_classes), -1, np.int32)
+        self._bytes = self._tree.nodes.view(np.uint8)  # Which copy faster than fields.
+        self._progress = Progress(
+            np.empty(5, np.int64),
+            np.empty((2 * n_rows, N_PLACES), np.int32),
+            np.empty((2 * n_rows, 2), np.int32),
+            np.empty(2 * n_rows),
+            np.empty(n_features, np.int64),
+            np.full((2, n_classes), -1, np.int32),
+            np.empty(1, np.uint64),
+        )
 
     def grow(self, table: Table, weights: Floats, rules: Rules, seed: int) -> Tree:
         """A tree on the rows of positive weight.
 
         The least weight and gain in `rules` are given as shares of the total weight.
         """
-        weight_unit = _unit(weights.max())
-        size, total = _list_weighted(
-            readonly(weights), weight_unit, self._targets.weights, self._sample.rows
-        )
+        progress, weight_unit = self._progress, 1.0
+        counters, features, weights = progress.counters, progress.features, readonly(weights)
+        root = seed, self._targets.weights, self._sample.rows, self._tree.nodes, progress
+        if not 1 / ORDINARY < (total := _begin(weights, weight_unit, *root)) < ORDINARY:
+            weight_unit = _unit(weights.max())
+            total = _begin(weights, weight_unit, *root)
         rules = self._scaled(rules, total)
-        counters = np.array([1, 0, 0, 0, EMPTY])
-        features, stream = np.arange(len(table.columns)), np.array([seed], np.uint64)
-        progress = Progress(
-            counters, self._places, *self._frontier, features, self._classes, stream
-        )
-        self._places[0], self._tree.nodes["count"][0] = 0, size
         is_shared = rules.max_features >= FEWEST_SHARED and thread_count() > 1
         largest = LARGEST_UNSHARED if is_shared else LARGEST_UNBROKEN // (1 + self._sizes[1] // 8)
         winner = NOT_HELPED
@@ -144,8 +172,8 @@ class Grower:
 
     def _copy_out(self, counters: Indices, weight_unit: float) -> Tree:
         n_nodes, _, n_slots, n_listed, _ = counters.tolist()
-        nodes, values, categories = self._tree
-        nodes = nodes[:n_nodes].view(np.uint8).copy().view(NODE)  # Bytes copy faster than fields.
+        _, values, categories = self._tree
+        nodes: Array = np.ndarray(n_nodes, NODE, self._bytes[: n_nodes * NODE.itemsize].copy())
         n_outputs = len(self._targets.outputs)
         if weight_unit != 1:
             nodes["weight"] *= weight_unit

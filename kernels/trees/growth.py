@@ -135,7 +135,7 @@ def advance(
         split = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY)
         if (
             node.n_channels > 1
-            and size >= rules.min_samples_split
+            and size >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
             and fetch(places, N_PLACES * number + DEPTH) < rules.max_depth
             and node.weight >= 2 * rules.min_weight_leaf
         ):

@@ -87,12 +87,13 @@ class Node(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """What one thread needs to search a feature. `tally`, `bitmap` and `marks` rest at zero."""
+    """What one thread needs for a search. The counts, tally, bits and marks rest at zero."""
 
     keys: Indices
     """Two rows: the keys under trial, and those of the best split so far."""
     bins: Indices
     listed: Indices
+    counts: Indices
     tally: Floats
     carried: Floats
     bitmap: Indices
@@ -103,15 +104,16 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, n_rows: int, n_channels: int) -> "Scratch":
         length, n_words = n_rows + PADDING, n_rows // 64 + PADDING + 2
-        cells = max(min(8 * n_rows * n_channels, 1 << 16), n_rows, 64 * (n_channels + 1))
+        cells = max(min(8 * n_rows * n_channels, 1 << 16), n_rows, 64 * n_channels)
         tally = aligned_empty((cells,), np.float64)
         tally.fill(0)
         return cls(
             np.empty((2, length), np.int32),
             np.empty(length, np.int32),
             np.empty(length, np.int32),
+            np.zeros(length, np.int32),
             tally,
-            aligned_empty((8 * (n_channels + 1),), np.float64),
+            aligned_empty((8 * n_channels,), np.float64),
             np.zeros(n_words, np.int64),
             np.zeros(n_words, np.uint8),
             np.empty(n_words, np.int32),

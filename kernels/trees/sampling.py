@@ -7,6 +7,7 @@ from ..runtime import Array, Floats, jit
 from ..simd import fetch, put
 
 DRAWS_PER_CALL = 1 << 21
+APART = 1 << 64  # From the stream that draws features by the same seed.
 
 
 @jit
@@ -21,7 +22,7 @@ def _draw(stream: Array, running_sums: Floats, n_draws: int, counts: Floats) -> 
 
 def bootstrap(seed: int, n_rows: int, n_draws: int, running_sums: Floats) -> Floats:
     """How often each row is drawn. With no `running_sums` of weights, all are as likely."""
-    counts, stream = np.zeros(n_rows), np.array([~seed]).view(np.uint64)
+    counts, stream = np.zeros(n_rows), np.array([APART - 1 - seed], np.uint64)
     for done in range(0, n_draws, DRAWS_PER_CALL):
         _draw(stream, running_sums, min(DRAWS_PER_CALL, n_draws - done), counts)
     return counts

@@ -10,6 +10,7 @@ which is the fall in weighted impurity, plus a constant of the node.
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -44,6 +45,8 @@ CUTS = 8  # On every CPU, so that sums round alike.
 LEAST_SIDE = 2.0**-52  # As a share of the node's weight: a lighter side is lost in rounding.
 TINY = 1e-300
 
+Span: TypeAlias = tuple[int, int]
+
 
 @jit(inline=True)
 def _add(tally: Floats, at: int, amount: float) -> None:
@@ -72,6 +75,24 @@ def _list_rows(bins: Indices, size: int, first: int, stop: int, listed: Indices)
         store(listed, count, compress(iota(bins) + at, inside))
         count += count_bits(inside)
     return count
+
+
+@jit(inline=True)
+def _allowed_cuts(bins: Indices, size: int, fewest: int, span: Span, counts: Indices) -> Span:
+    """The range of the bins after which a cut leaves `fewest` rows on both sides."""
+    low, high = span
+    for i in range(size):
+        put(counts, fetch(bins, i), fetch(counts, fetch(bins, i)) + 1)
+    first, stop, on_left, on_right = low - 1, high + 1, 0, 0
+    while on_left < fewest:
+        first += 1
+        on_left += fetch(counts, first)
+    while on_right < fewest:
+        stop -= 1
+        on_right += fetch(counts, stop)
+    for at in range(low, high + 1, lanes(counts)):
+        store(counts, at, splat(counts, 0))
+    return first, stop
 
 
 @jit(inline=True)
@@ -136,9 +157,9 @@ def _first_best(scores: Vector, bins: Vector) -> tuple[float, int]:
 
 @jit(inline=True)
 def _best_of_two_channels(
-    sample: Sample, node: Node, is_gini: bool, tally: Floats, low: int, high: int, pitch: int
+    sample: Sample, node: Node, tally: Floats, pitch: int, low: int, high: int, allowed: Span
 ) -> tuple[float, int]:
-    """The scan for two classes or one output and no limits, with its sums held in registers."""
+    """The scan for two classes or one output, with its sums held in registers."""
     before_a = before_b = best_bins = zeros(np.float64, CUTS)
     best, these = splat(best_bins, -math.inf), iota(best_bins) + low
     total_a, total_b = fetch(sample.totals, 0), fetch(sample.totals, 1)
@@ -146,10 +167,11 @@ def _best_of_two_channels(
         a, before_a = _take_after(tally, at, before_a)
         b, before_b = _take_after(tally, at + pitch, before_b)
         weights, left_sum, right_sum = a, b * b, (total_b - b) * (total_b - b)
-        if is_gini:
+        if len(sample.amounts) == 1:
             weights, left_sum = a + b, fma(a, a, left_sum)
             right_sum = fma(total_a - a, total_a - a, right_sum)
-        scores = where(these < high, _score_squares(node, weights, left_sum, right_sum), -math.inf)
+        is_allowed = (these >= allowed[0]) & (these < allowed[1])
+        scores = where(is_allowed, _score_squares(node, weights, left_sum, right_sum), -math.inf)
         best, best_bins = maximum(scores, best), where(scores > best, these, best_bins)
         these += CUTS
     return _first_best(best, best_bins)
@@ -165,11 +187,15 @@ def best_cut(
     cache, they are taken a window at a time.
     """
     tally, n_channels, n_outputs = scratch.tally, node.n_channels, len(sample.amounts) - 1
-    is_counted = rules.min_samples_leaf > 1  # In one more channel.
+    allowed = low, high
+    if rules.min_samples_leaf > 1:
+        allowed = _allowed_cuts(bins, node.size, rules.min_samples_leaf, allowed, scratch.counts)
+        if allowed[0] >= allowed[1]:
+            return -math.inf, low
     pitch = (high - low + CUTS) & -CUTS | CUTS  # Odd in cache lines, to spread over cache sets.
-    if pitch * (n_channels + 1) > len(tally):
-        pitch = (len(tally) // (n_channels + 1) - CUTS) & -CUTS | CUTS
-    is_tallied = pitch > high - low and not is_counted and n_outputs <= 1
+    if pitch * n_channels > len(tally):
+        pitch = (len(tally) // n_channels - CUTS) & -CUTS | CUTS
+    is_tallied = pitch > high - low and n_outputs <= 1
     if is_tallied and n_outputs == 0:
         for i in range(node.size):
             _tally_row(sample, i, 0, tally, fetch(bins, i) - low, pitch)
@@ -177,10 +203,10 @@ def best_cut(
         for i in range(node.size):
             _tally_row(sample, i, 1, tally, fetch(bins, i) - low, pitch)
     if is_tallied and n_channels == 2 and rules.criterion != ENTROPY and not rules.min_weight_leaf:
-        return _best_of_two_channels(sample, node, n_outputs == 0, tally, low, high, pitch)
+        return _best_of_two_channels(sample, node, tally, pitch, low, high, allowed)
 
     blank = zeros(np.float64, CUTS)
-    for channel in range(n_channels + 1):
+    for channel in range(n_channels):
         store(scratch.carried, channel * CUTS, blank)
     best, best_bins, first = splat(blank, -math.inf), blank, low
     while first <= high:
@@ -189,19 +215,13 @@ def best_cut(
             for place in range(_list_rows(bins, node.size, first, stop, scratch.listed)):
                 i = fetch(scratch.listed, place)
                 _tally_row(sample, i, n_outputs, tally, fetch(bins, i) - first, pitch)
-                if is_counted:
-                    _add(tally, n_channels * pitch + fetch(bins, i) - first, 1.0)
         for at in range(0, stop - first, CUTS):
             scores, weights = _score_cuts(sample, node, rules.criterion, scratch, at, pitch)
             these = iota(blank) + (first + at)
-            is_allowed = these < high
+            is_allowed = (these >= allowed[0]) & (these < allowed[1])
             if rules.min_weight_leaf > 0:
                 least = rules.min_weight_leaf
                 is_allowed &= (weights >= least) & (node.weight - weights >= least)
-            if is_counted:
-                counts = _take(tally, n_channels * pitch + at, scratch.carried, n_channels)
-                fewest = rules.min_samples_leaf
-                is_allowed &= (counts >= fewest) & (counts <= node.size - fewest)
             scores = where(is_allowed, scores, -math.inf)
             best, best_bins = maximum(scores, best), where(scores > best, these, best_bins)
         first = stop

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import Array, Floats, Indices, jit, map_tasks, readonly, thread_count
-from ..simd import fetch, lanes, load, put, store
+from ..runtime import Array, Floats, Indices, jit, limit_threads, map_tasks, readonly, thread_count
+from ..simd import Vector, fetch, lanes, load_as, put, store, zeros
 from .layout import Tree
 
 # A step is four int32: these two, and a float64 threshold. A leaf's is a NaN that holds its slot.
@@ -30,7 +30,8 @@ class Forest(NamedTuple):
     values: Floats
     roots: Indices
     first_steps: int
-    """How many steps most rows need at least."""
+    """How many steps are taken before any walker drops out."""
+    depth: int
 
 
 @jit
@@ -42,9 +43,9 @@ def _pack_nodes(
     steps: Indices,
     thresholds: Floats,
     flags: Array,
-) -> float:
-    """Fill the steps of one tree, and return the mean depth of its training rows."""
-    visits = n_rows = 0.0
+) -> tuple[float, int]:
+    """Fill the steps of one tree. Return the mean depth of its training rows, and the greatest."""
+    visits, n_rows, deepest = 0.0, 0.0, 0
     put(steps, JUMP, 0)
     for number in range(len(nodes)):
         node, at = nodes[number], 4 * number
@@ -60,11 +61,12 @@ def _pack_nodes(
             put(steps, at + 4 * node["jump"] + 4 + JUMP, depth + 1)
         else:
             visits, n_rows = visits + depth * node["count"], n_rows + node["count"]
+            deepest = max(deepest, depth)
             put(steps, at + FEATURE, 0)
             put(steps, at + SLOT, node["slot"] + (first_slot if node["slot"] >= 0 else 0))
             put(steps, at + NAN_HALF, -1)
             put(flags, number, 0)
-    return visits / n_rows
+    return visits / n_rows, deepest
 
 
 def pack(trees: Sequence[Tree], features: Sequence[Indices], *, as_shares: bool) -> Forest:
@@ -74,20 +76,20 @@ def pack(trees: Sequence[Tree], features: Sequence[Indices], *, as_shares: bool)
     steps: Indices = np.empty((int(sizes[:, 0].sum()), 4), np.int32)
     thresholds, flags = steps.view(np.float64), np.empty(len(steps), np.uint8)
 
-    def pack_one(i: int) -> float:
+    def pack_one(i: int) -> tuple[float, int]:
         outputs = steps[roots[i] :], thresholds[roots[i] :], flags[roots[i] :]
         inputs = readonly(trees[i].nodes), readonly(features[i]), first_slots[i], first_listed[i]
         return _pack_nodes(*inputs, *outputs)
 
-    depths = (
-        map_tasks(pack_one, len(trees)) if len(steps) > 1e5 else map(pack_one, range(len(trees)))
-    )
-    first_steps = max(1, round(0.85 * sum(depths) / len(trees)))
+    with limit_threads(1 if len(steps) < 1e5 else None):
+        means, depths = zip(*map_tasks(pack_one, len(trees)), strict=True)
+    mean, depth = sum(means) / len(trees), max(depths)
+    first_steps = depth if depth <= mean + 2 else round(0.85 * mean)
     values = np.concatenate([tree.values for tree in trees])
     if as_shares:
         values /= values.sum(axis=1, keepdims=True)
     categories = np.concatenate([tree.categories for tree in trees])
-    return Forest(steps, thresholds, flags, categories, values, np.array(roots), first_steps)
+    return Forest(steps, thresholds, flags, categories, values, np.array(roots), first_steps, depth)
 
 
 @jit(inline=True)
@@ -125,7 +127,8 @@ def _walk(
     walkers: Indices,
 ) -> None:
     """Leave in row 0 of `walkers` the leaf of each of `rows`, for each tree in turn."""
-    leaves, nodes, row_starts, names = walkers[0], walkers[1], walkers[2], walkers[3]
+    is_one_leg = forest.first_steps == forest.depth
+    leaves, nodes, row_starts, names = walkers[0], walkers[1 - is_one_leg], walkers[2], walkers[3]
     count, n_steps = 0, forest.first_steps
     for tree in range(first, stop):
         for i in range(len(rows)):
@@ -141,6 +144,8 @@ def _walk(
             else:
                 for i in range(count):
                     put(nodes, i, step(forest, X, fetch(nodes, i), fetch(row_starts, i), False))
+        if is_one_leg:
+            return
         n_kept = 0
         for i in range(count):
             node, name, row_start = fetch(nodes, i), fetch(names, i), fetch(row_starts, i)
@@ -153,18 +158,21 @@ def _walk(
 
 
 @jit(inline=True)
-def _add_leaf(forest: Forest, leaf: int, sums: Floats, row: int) -> None:
-    slot, width = fetch(forest.steps, 4 * leaf + SLOT), sums.shape[1]
-    at = row * width
-    if slot < 0:
-        put(sums, at + ~slot, fetch(sums, at + ~slot) + 1)
-    elif width <= 4:
-        for i in range(width):
-            put(sums, at + i, fetch(sums, at + i) + fetch(forest.values, slot * width + i))
-    else:
-        for i in range(0, width, lanes(sums)):
-            added = load(sums, at + i, width - i) + load(forest.values, slot * width + i, width - i)
-            store(sums, at + i, added, width - i)
+def _add_leaves(forest: Forest, leaves: Indices, rows: Indices, like: Vector, sums: Floats) -> None:
+    """Add each leaf's values to its row of `sums`, in vectors `like` this one."""
+    width = sums.shape[1]
+    for i in range(len(rows)):
+        slot, at = fetch(forest.steps, 4 * fetch(leaves, i) + SLOT), fetch(rows, i) * width
+        if slot < 0:
+            put(sums, at + ~slot, fetch(sums, at + ~slot) + 1)
+        elif width == lanes(like):
+            store(sums, at, load_as(like, sums, at) + load_as(like, forest.values, slot * width))
+        else:
+            for j in range(width & -lanes(like), width):
+                put(sums, at + j, fetch(sums, at + j) + fetch(forest.values, slot * width + j))
+            for j in range(0, width & -lanes(like), lanes(like)):
+                added = load_as(like, forest.values, slot * width + j)
+                store(sums, at + j, load_as(like, sums, at + j) + added)
 
 
 @jit(inline=True)
@@ -200,12 +208,17 @@ def _visit(
             batch = rows[start : start + WALKERS]
             _walk(forest, X, is_plain, batch, first, stop, walkers)
             for tree in range(first, stop):
-                for i in range(len(batch)):
-                    row, leaf = fetch(batch, i), fetch(walkers, (tree - first) * len(batch) + i)
-                    if len(leaves):
-                        put(leaves, row * n_trees + tree, leaf - fetch(forest.roots, tree))
-                    else:
-                        _add_leaf(forest, leaf, sums, row)
+                reached = walkers[0, (tree - first) * len(batch) :]
+                if len(leaves):
+                    for i in range(len(batch)):
+                        leaf = fetch(reached, i) - fetch(forest.roots, tree)
+                        put(leaves, fetch(batch, i) * n_trees + tree, leaf)
+                elif sums.shape[1] == 1:
+                    _add_leaves(forest, reached, batch, zeros(sums, 1), sums)
+                elif sums.shape[1] == 2:
+                    _add_leaves(forest, reached, batch, zeros(sums, 2), sums)
+                else:
+                    _add_leaves(forest, reached, batch, zeros(sums, 4), sums)
         first = stop
         if first == next_count < n_trees:
             rows = rows[: _drop_decided(sums, rows, n_trees - first)]

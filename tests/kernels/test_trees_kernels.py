@@ -13,7 +13,7 @@ CRITERIA = {"gini": trees.GINI, "entropy": trees.ENTROPY, "squared_error": trees
 
 def grow(X, y, weights, criterion="gini", categorical=(), depth=99, min_leaf=1, min_share=0.0):
     table = trees.code_table(readonly(X), np.isin(range(X.shape[1]), categorical))
-    grower = trees.Grower(y, 0) if y.ndim == 2 else trees.Grower(y.astype("i4"), y.max() + 1)
+    grower = trees.Grower(*((y, 0) if y.ndim == 2 else (y.astype("i4"), y.max() + 1)), X.shape[1])
     rules = trees.Rules(CRITERIA[criterion], depth, 2, min_leaf, X.shape[1], 0, min_share, 0.0)
     return grower.grow(table, weights, rules, 0)
 
