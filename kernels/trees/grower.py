@@ -74,7 +74,7 @@ class Grower:
             self._unit = _unit(np.abs(y).max())
             labels, outputs = np.empty(0, np.int32), np.ascontiguousarray(y.T / self._unit)
         self._targets = Targets(readonly(labels), outputs, np.empty(n_rows))
-        self._sizes = n_rows, n_classes or n_outputs + 1
+        self._sizes = n_rows, n_classes or n_outputs + 1, n_outputs
         length = n_rows + PADDING
         self._sample = Sample(
             np.zeros(length, np.int32),  # Whole vectors of rows are looked up, so all must exist.

@@ -100,9 +100,13 @@ class Scratch(NamedTuple):
     marks: Array
     ranks: Indices
     shares: Floats
+    few_keys: Indices
+    """With the next two, the rows that a screen leaves."""
+    few_channels: Indices
+    few_amounts: Floats
 
     @classmethod
-    def of(cls, n_rows: int, n_channels: int) -> "Scratch":
+    def of(cls, n_rows: int, n_channels: int, n_outputs: int) -> "Scratch":
         length, n_words = n_rows + PADDING, n_rows // 64 + PADDING + 2
         cells = max(min(8 * n_rows * n_channels, 1 << 16), n_rows, 64 * n_channels)
         tally = aligned_empty((cells,), np.float64)
@@ -118,4 +122,7 @@ class Scratch(NamedTuple):
             np.zeros(n_words, np.uint8),
             np.empty(n_words, np.int32),
             np.empty(2 * length),
+            np.empty(length, np.int32),
+            np.empty(length, np.int32),
+            np.empty((min(n_outputs, 1) + 1, length)),
         )

@@ -49,24 +49,30 @@ Span: TypeAlias = tuple[int, int]
 
 
 @jit(inline=True)
-def _add(tally: Floats, at: int, amount: float) -> None:
+def pitch_for(n_bins: int) -> int:
+    """The step between channels: odd in cache lines, to spread them over the cache's sets."""
+    return (n_bins + CUTS - 1) & -CUTS | CUTS
+
+
+@jit(inline=True)
+def add(tally: Floats, at: int, amount: float) -> None:
     put(tally, at, fetch(tally, at) + amount)
 
 
 @jit(inline=True)
 def _tally_row(sample: Sample, i: int, n_outputs: int, tally: Floats, at: int, pitch: int) -> None:
     if n_outputs == 0:
-        _add(tally, at + fetch(sample.channels, i) * pitch, fetch(sample.amounts, i))
+        add(tally, at + fetch(sample.channels, i) * pitch, fetch(sample.amounts, i))
         return
     length = sample.amounts.shape[1]
-    _add(tally, at, fetch(sample.amounts, i))
-    _add(tally, at + pitch, fetch(sample.amounts, length + i))
+    add(tally, at, fetch(sample.amounts, i))
+    add(tally, at + pitch, fetch(sample.amounts, length + i))
     for channel in range(2, n_outputs + 1):
-        _add(tally, at + channel * pitch, fetch(sample.amounts, channel * length + i))
+        add(tally, at + channel * pitch, fetch(sample.amounts, channel * length + i))
 
 
 @jit(inline=True)
-def _list_rows(bins: Indices, size: int, first: int, stop: int, listed: Indices) -> int:
+def list_rows(bins: Indices, size: int, first: int, stop: int, listed: Indices) -> int:
     """List the rows whose bins lie from `first` to `stop`, and return how many."""
     count = 0
     for at in range(0, size, lanes(bins)):
@@ -112,14 +118,14 @@ def _take(tally: Floats, at: int, carried: Floats, channel: int) -> Vector:
 
 
 @jit(inline=True)
-def _side_weights(node: Node, left_weight: Vector) -> tuple[Vector, Vector]:
+def side_weights(node: Node, left_weight: Vector) -> tuple[Vector, Vector]:
     least = node.weight * LEAST_SIDE
     return maximum(left_weight, least), maximum(node.weight - left_weight, least)
 
 
 @jit(inline=True)
 def _score_squares(node: Node, left_weight: Vector, left_sum: Vector, right_sum: Vector) -> Vector:
-    on_left, on_right = _side_weights(node, left_weight)
+    on_left, on_right = side_weights(node, left_weight)
     return fma(left_sum, on_right, right_sum * on_left) / (on_left * on_right)
 
 
@@ -145,7 +151,7 @@ def _score_cuts(
             left_sum, right_sum = fma(left, left, left_sum), fma(right, right, right_sum)
     if criterion != ENTROPY:
         return _score_squares(node, left_weight, left_sum, right_sum), left_weight
-    on_left, on_right = _side_weights(node, left_weight)
+    on_left, on_right = side_weights(node, left_weight)
     return left_sum - _x_log_x(on_left) - _x_log_x(on_right), left_weight
 
 
@@ -192,9 +198,9 @@ def best_cut(
         allowed = _allowed_cuts(bins, node.size, rules.min_samples_leaf, allowed, scratch.counts)
         if allowed[0] >= allowed[1]:
             return -math.inf, low
-    pitch = (high - low + CUTS) & -CUTS | CUTS  # Odd in cache lines, to spread over cache sets.
+    pitch = pitch_for(high - low + 1)
     if pitch * n_channels > len(tally):
-        pitch = (len(tally) // n_channels - CUTS) & -CUTS | CUTS
+        pitch = pitch_for(len(tally) // n_channels - 2 * CUTS)
     is_tallied = pitch > high - low and n_outputs <= 1
     if is_tallied and n_outputs == 0:
         for i in range(node.size):
@@ -212,7 +218,7 @@ def best_cut(
     while first <= high:
         stop = min(first + pitch, high + 1)
         if not is_tallied:
-            for place in range(_list_rows(bins, node.size, first, stop, scratch.listed)):
+            for place in range(list_rows(bins, node.size, first, stop, scratch.listed)):
                 i = fetch(scratch.listed, place)
                 _tally_row(sample, i, n_outputs, tally, fetch(bins, i) - first, pitch)
         for at in range(0, stop - first, CUTS):

@@ -12,6 +12,7 @@ from .layout import ENTROPY, Node, Rules, Sample, Scratch, whole
 from .orders import order_categories, place_missing
 from .ranks import gather_keys, rank_by_bitmap, rank_by_comparing
 from .scan import best_cut
+from .screen import FEWEST_KEYS, can_screen, extremes, screen
 
 MOST_COMPARED = 6  # Registers of keys. Beyond that, a bitmap ranks them faster.
 NO_KEY = -1
@@ -40,6 +41,21 @@ def _last_key(keys: Indices, bins: Indices, size: int, last_bin: int) -> int:
     return int(whole(lane_max(last)))
 
 
+@jit(inline=True)
+def _rank(
+    keys: Indices, node: Node, low: int, high: int, scratch: Scratch
+) -> tuple[bool, int, int]:
+    """Keys are their own bins, unless scanning the gaps would cost more than closing them.
+
+    Return whether the bins are in the scratch instead, and their span.
+    """
+    if (high - low - node.size) * node.n_channels <= 6 * node.size + 32:
+        return False, low, high
+    if node.size <= MOST_COMPARED * lanes(keys):
+        return True, 0, rank_by_comparing(keys, node.size, scratch.bins)
+    return True, 0, rank_by_bitmap(keys, node.size, low, high, scratch)
+
+
 @jit(compact=True)
 def best_split(
     table: Table,
@@ -55,6 +71,7 @@ def best_split(
     best, best_feature, side, cut, missing_key = -math.inf, -1, 0, 0, NO_KEY
     best_grade, perfect_grade = -math.inf, 0.0 if rules.criterion == ENTROPY else GRADES
     size, place, attempt = node.size, first, 0
+    may_screen, limits = can_screen(sample, node, rules), (0.0, 0.0)
     while place < stop and best_grade < perfect_grade:
         feature, keys, n_attempts, missing = (
             fetch(features, place),
@@ -71,20 +88,28 @@ def best_split(
                 low, high = place_missing(keys, size, high, attempt == 0)
                 n_attempts, missing = 2, low if attempt else high
 
-            # Keys are their own bins, unless scanning the gaps would cost more than closing them.
-            bins, is_ranked = keys, (high - low - size) * node.n_channels > 6 * size + 32
-            if is_ranked:
-                if size <= MOST_COMPARED * lanes(keys):
-                    high = rank_by_comparing(keys, size, scratch.bins)
-                else:
-                    high = rank_by_bitmap(keys, size, low, high, scratch)
-                bins, low = scratch.bins, 0
-            score, last_bin = best_cut(sample, node, rules, bins, low, high, scratch)
-            grade = min(np.rint(score / node.scale * GRADES), perfect_grade)
-            if grade > best_grade or best_feature < 0:
-                best_grade = grade
-                best, best_feature, side, missing_key = score, feature, 1 - side, missing
-                cut = _last_key(keys, bins, size, last_bin)
+            trial, trial_keys, n_tried = sample, keys, size
+            if may_screen and high - low >= FEWEST_KEYS:
+                limits = limits if limits[0] else extremes(sample, node, rules)
+                n_tried, low, high = screen(
+                    sample, node, rules, limits, keys, (low, high), best, scratch
+                )
+                if n_tried < size:
+                    trial = Sample(
+                        sample.rows, scratch.few_channels, scratch.few_amounts, sample.totals
+                    )
+                    trial_keys = scratch.few_keys
+            if n_tried:
+                part = Node(node.start, n_tried, node.n_channels, node.weight, node.scale)
+                is_ranked, low, high = _rank(trial_keys, part, low, high, scratch)
+                bins = scratch.bins if is_ranked else trial_keys
+                score, last_bin = best_cut(trial, part, rules, bins, low, high, scratch)
+                grade = min(np.rint(score / node.scale * GRADES), perfect_grade)
+                if grade > best_grade or best_feature < 0:
+                    best, best_grade, best_feature, missing_key = score, grade, feature, missing
+                    side, cut = 1 - side, _last_key(trial_keys, bins, n_tried, last_bin)
+                    if n_tried < size:  # A stand-in's key may be no row's.
+                        cut = _last_key(keys, keys, size, cut)
         attempt += 1
         if attempt == n_attempts:
             place, attempt = place + 1, 0

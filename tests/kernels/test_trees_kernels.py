@@ -76,6 +76,28 @@ def test_a_large_node_is_cut_where_running_sums_say(n_rows, kept, n_classes):
     assert scores[n_left - 1, root["feature"]] == pytest.approx(scores.max(), rel=1e-13)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_screening_a_large_node_loses_no_cut(seed):
+    random = np.random.default_rng(seed)
+    n_rows, n_classes, min_leaf = 5000, [0, 2, 0, 5][seed % 4], [1, 1, 4, 70, 1][seed % 5]
+    X = random.normal(size=(n_rows, 3))
+    step = X[:, seed % 3] > random.choice([0, 1, -2.6, 3.2])
+    y = step * random.choice([0.3, 3, 50]) + random.standard_t(3, n_rows)
+    y = (y // 2 % n_classes).astype(int) if n_classes else y[:, None]
+    weights = random.exponential(size=n_rows) * (random.random(n_rows) < random.choice([0.3, 1]))
+    criterion = "gini" if n_classes else "squared_error"
+    root = grow(X, y, weights, criterion, depth=1, min_leaf=min_leaf).nodes[0]
+    X, y, weights = (each[weights > 0] for each in (X, y, weights))
+    amounts = weights[:, None] * (np.eye(n_classes)[y] if n_classes else y)
+    scores = 0
+    for order in X.argsort(axis=0), X.argsort(axis=0)[::-1]:
+        side = (amounts[order].cumsum(axis=0) ** 2).sum(axis=2) / weights[order].cumsum(axis=0)
+        scores = (scores + side[min_leaf - 1 : -min_leaf])[::-1]
+    n_left = np.count_nonzero(X[:, root["feature"]] <= root["threshold"])
+    assert n_left >= min_leaf
+    assert scores[n_left - min_leaf, root["feature"]] == pytest.approx(scores.max(), rel=1e-11)
+
+
 def test_many_categories_are_cut_in_the_order_of_their_means():
     random = np.random.default_rng(2)
     X, means = random.integers(300, size=(2000, 1)).astype(float), random.random(300)
