@@ -141,8 +141,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
     def _stages(self, data: Data) -> Iterator[Floats]:
         """Each class's votes so far, in one array that is added to."""
         task, votes = partial(_predict_codes, data, self.classes_), None
-        each = map(task, self) if isinstance(data, Rows) else in_turn(task, self.estimators_, data)
-        for codes, say in zip(each, self._says(), strict=True):
+        for codes, say in zip(in_turn(task, self.estimators_), self._says(), strict=True):
             votes = np.zeros((len(codes), self.n_classes_)) if votes is None else votes
             votes[np.arange(len(codes)), codes] += say
             yield votes

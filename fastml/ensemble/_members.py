@@ -1,5 +1,6 @@
 """Members of any kind: handing them part of a table, and putting their answers in one form."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from fastml.tree._columns import is_frame
 T = TypeVar("T")
 R = TypeVar("R")
 
-FEW_ROWS = 64  # Are answered sooner than threads wake.
+QUICK = 2e-3  # Seconds. Members that answer sooner would only contend for the GIL.
 
 
 def is_our_tree(estimator: Any) -> bool:
@@ -114,11 +115,13 @@ def as_votes(labels: Array, classes: Array) -> Floats:
     return votes
 
 
-def in_turn(task: Callable[[T], R], items: Sequence[T], X: Data) -> Iterator[R]:
+def in_turn(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`task` of each item in order, working on a few at a time so that few answers are held."""
-    if (X.shape[0] if hasattr(X, "shape") else len(X) if isinstance(X, list) else 0) <= FEW_ROWS:
-        yield from map(task, items)
-        return
+    started = time.perf_counter()
+    result = task(items[0])
+    is_quick = time.perf_counter() - started < QUICK
+    yield result
     at_once = 4 * runtime.thread_count()
-    for first in range(0, len(items), at_once):
-        yield from run_members(task, items[first : first + at_once])
+    for first in range(1, len(items), at_once):
+        some = items[first : first + at_once]
+        yield from map(task, some) if is_quick else run_members(task, some)

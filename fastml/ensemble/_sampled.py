@@ -135,7 +135,7 @@ class _Sampled(_Ensemble):
                 classes = getattr(self, "classes_", None)
                 task = partial(_answer_on_columns, data, method or self._method(), classes)
                 members = list(zip(self.estimators_, self._features(), strict=False))
-                total = np.asarray(sum(in_turn(task, members, data), np.float64(0)))
+                total = np.asarray(sum(in_turn(task, members), np.float64(0)))
         if not winner_only:
             total /= len(self.estimators_)
         return total

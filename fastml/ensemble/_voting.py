@@ -168,7 +168,7 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
         classes = getattr(self, "classes_", None)
         with threads_for_jobs(self.n_jobs):
             task = partial(answer, X=X, method=self._method(), classes=classes)
-            yield from in_turn(task, self.estimators_, X)
+            yield from in_turn(task, self.estimators_)
 
     def _weighted_sum(self, X: Data) -> tuple[Floats, float]:
         """And the total weight. Given weights may be changed without fitting again."""

@@ -90,6 +90,10 @@ class TableEstimator(Estimator):
     def _check_names(self, X: Data, *, reset: bool) -> None:
         if not reset:
             self._require_fitted()
+            # Comparing them here takes a twentieth of the time that `validate_data` does.
+            known = getattr(self, "feature_names_in_", None)
+            if known is not None and list(getattr(X, "columns", ())) == known.tolist():
+                return
         if self._names_matter(X):
             refuse_lazy(X, "X")
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)

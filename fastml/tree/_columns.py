@@ -21,6 +21,9 @@ Categories: TypeAlias = dict[int, dict[Any, int]]
 """For the position of each categorical column, the code of each of its values."""
 
 
+FEW_CELLS = 64  # Are read one by one sooner than by the frame's own library.
+
+
 class Rows(NamedTuple):
     matrix: Floats
     has_nan: bool
@@ -66,18 +69,24 @@ def _checked(X: Data) -> Rows:
 
 
 def _categorical_positions(X: Data) -> list[int]:
-    if is_frame(X, "polars"):
-        polars = sys.modules["polars"]
-        kinds = polars.String, polars.Categorical, polars.Enum
-        return [position for position, dtype in enumerate(X.dtypes) if isinstance(dtype, kinds)]
-    if not is_frame(X, "pandas"):
+    if not (is_frame(X, "pandas") or is_frame(X, "polars")):
         return []
     return [
         position
         for position, dtype in enumerate(X.dtypes)
-        if dtype.kind in "OUS"
-        and (dtype != np.dtype(object) or any(isinstance(v, str) for v in _column(X, position)))
+        if _names_categories(dtype)
+        or (_holds_objects(dtype) and any(isinstance(cell, str) for cell in _column(X, position)))
     ]
+
+
+def _names_categories(dtype: Any) -> bool:
+    """Whether this is a type of text or of categories, in pandas or polars."""
+    is_text = getattr(dtype, "type", None) is str
+    return is_text or type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum", "String")
+
+
+def _holds_objects(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.hasobject
 
 
 def _column(X: Data, position: int) -> Any:
@@ -88,11 +97,11 @@ def _column(X: Data, position: int) -> Any:
 
 def _factorize(column: Any) -> tuple[Array, list[Any]]:
     """A list of plain values, and the place in it of each cell, which is -1 if that is missing."""
-    if len(column) > 64 and hasattr(column, "factorize"):
+    if len(column) > FEW_CELLS and hasattr(column, "factorize"):
         with suppress(TypeError):  # Cells that cannot be hashed are matched as text, below.
             places, values = column.factorize()
             return places, list(map(_plain, values.tolist()))
-    if len(column) > 64 and hasattr(column, "cast") and not column.dtype.is_numeric():
+    if len(column) > FEW_CELLS and hasattr(column, "cast") and _names_categories(column.dtype):
         text = column.cast(str)
         values = text.drop_nulls().unique()
         places = text.cast(sys.modules["polars"].Enum(values)).to_physical().cast(int)

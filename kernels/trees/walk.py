@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime import Array, Floats, Indices, jit, limit_threads, map_tasks, readonly, thread_count
-from ..simd import Vector, fetch, lanes, load_as, put, store, zeros
+from ..simd import Vector, fetch, lanes, load_as, minimum, put, store, zeros
 from .layout import Tree
 
 # A step is four int32: these two, and a float64 threshold. A leaf's is a NaN that holds its slot.
 JUMP, FEATURE, SLOT, NAN_HALF = (0, 1, 2, 3) if np.little_endian else (0, 1, 3, 2)
-MISSING_RIGHT, CATEGORICAL = 1, 2
+# A categorical split's threshold is its row of `bitsets` or, with larger codes, its list's place.
+MISSING_RIGHT, IN_BITSET, IN_LIST = 1, 2, 4
+BITSET_WORDS = 4
 WALKERS = 512
 STEPS_BETWEEN_DROPS = 3
 TREES_BETWEEN_COUNTS = 8
@@ -27,6 +29,7 @@ class Forest(NamedTuple):
     """The same memory as `steps`."""
     flags: Array
     categories: Indices
+    bitsets: Indices
     values: Floats
     roots: Indices
     first_steps: int
@@ -55,7 +58,7 @@ def _pack_nodes(
             put(steps, at + FEATURE, fetch(features, node["feature"]))
             shift = first_listed if node["is_categorical"] else 0
             put(thresholds, 2 * number + 1, node["threshold"] + shift)
-            flag = MISSING_RIGHT * node["missing_right"] + CATEGORICAL * node["is_categorical"]
+            flag = MISSING_RIGHT * node["missing_right"] + IN_LIST * node["is_categorical"]
             put(flags, number, flag)
             put(steps, at + 4 * node["jump"] + JUMP, depth + 1)
             put(steps, at + 4 * node["jump"] + 4 + JUMP, depth + 1)
@@ -67,6 +70,20 @@ def _pack_nodes(
             put(steps, at + NAN_HALF, -1)
             put(flags, number, 0)
     return visits / n_rows, deepest
+
+
+@jit(compact=True)
+def _fill_bitsets(
+    categories: Indices, listed: Indices, thresholds: Floats, flags: Array, bitsets: Indices
+) -> None:
+    for row in range(len(listed)):
+        node = listed[row]
+        at = int(fetch(thresholds, 2 * node + 1))
+        if categories[at + categories[at]] < 64 * BITSET_WORDS - 1:
+            for code in categories[at + 1 : at + 1 + categories[at]]:
+                bitsets[row, code >> 6] |= 1 << (code & 63)
+            put(thresholds, 2 * node + 1, row)
+            flags[node] ^= IN_LIST | IN_BITSET
 
 
 def pack(trees: Sequence[Tree], features: Sequence[Indices], *, as_shares: bool) -> Forest:
@@ -89,7 +106,13 @@ def pack(trees: Sequence[Tree], features: Sequence[Indices], *, as_shares: bool)
     if as_shares:
         values /= values.sum(axis=1, keepdims=True)
     categories = np.concatenate([tree.categories for tree in trees])
-    return Forest(steps, thresholds, flags, categories, values, np.array(roots), first_steps, depth)
+    listed = np.flatnonzero(flags & IN_LIST) if len(categories) else ()
+    bitsets = np.zeros((len(listed), BITSET_WORDS), np.int64)
+    if len(listed):
+        _fill_bitsets(categories, np.asarray(listed), thresholds, flags, bitsets)
+    return Forest(
+        steps, thresholds, flags, categories, bitsets, values, np.array(roots), first_steps, depth
+    )
 
 
 @jit(inline=True)
@@ -111,7 +134,11 @@ def step(forest: Forest, X: Floats, node: int, row_start: int, is_plain: bool) -
         flags = fetch(forest.flags, node)
         missing_right = flags & MISSING_RIGHT != 0
         goes_right |= (value != value) & missing_right
-        if flags & CATEGORICAL:
+        if flags & IN_BITSET:
+            code = int(minimum(value, 64 * BITSET_WORDS - 1))  # NaN too takes the last, unset bit.
+            word = fetch(forest.bitsets, int(threshold) * BITSET_WORDS + (code >> 6))
+            goes_right = (word >> (code & 63) & 1) != missing_right
+        elif flags & IN_LIST:
             goes_right = _is_listed(forest.categories, int(threshold), value) != missing_right
     return int(node + fetch(forest.steps, 4 * node + JUMP) + goes_right)
 

@@ -98,9 +98,10 @@ def test_screening_a_large_node_loses_no_cut(seed):
     assert scores[n_left - min_leaf, root["feature"]] == pytest.approx(scores.max(), rel=1e-11)
 
 
-def test_many_categories_are_cut_in_the_order_of_their_means():
+@pytest.mark.parametrize("count", [255, 256, 300])
+def test_many_categories_are_cut_in_the_order_of_their_means(count):
     random = np.random.default_rng(2)
-    X, means = random.integers(300, size=(2000, 1)).astype(float), random.random(300)
+    X, means = np.arange(2000.0)[:, None] % count, random.random(count)
     y = (means + (means > 0.4))[X.astype(int)]
     tree = grow(X, y, np.ones(2000), "squared_error", [0], depth=1)
     assert len(set(zip(leaves_of(tree, X), y[:, 0] > 1, strict=True))) == 2
