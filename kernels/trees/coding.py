@@ -161,7 +161,7 @@ def _code_strips(
         np.empty(strip.size, np.int32),
         np.empty(strip.size),
     )
-    coded = []
+    coded: list[tuple[int, Array, Floats]] = []
     for first in range(start, stop, max(1, len(strip))):
         count = min(len(strip), stop - first)
         copy_transposed(X, first, n_rows, count, strip, 0)
