@@ -54,7 +54,7 @@ def split(job):
 
 
 def make(library, threads, job):
-    """The estimator, or None if the library lacks it or it is better timed on other threads."""
+    """The estimator, or None if the library lacks it."""
     _, _, name, params = JOBS[job]
     if library == "sklearnex" and "Forest" not in name:
         return None
@@ -67,8 +67,8 @@ fitted = {}
 
 
 def fitting(library, threads, job):
-    # Fits of many trees always gain from threads, and the rest have none to use.
-    if threads < default_thread_count() and library != "fastml":
+    # Forests always gain from threads. scikit-learn's bagging starts processes, and may not.
+    if threads < default_thread_count() and "bagging" not in job:
         return None
     if (model := make(library, threads, job)) is None:
         return None
@@ -117,9 +117,8 @@ FAMILIES = [
         fitting,
         JOBS,
         first_calls={
-            name: f"from {{library}}.ensemble import {name}\n"
-            f"{name}().fit(np.eye(5), [0, 1, 0, 1, 1]).predict(np.eye(5))"
-            for name in [FOREST]
+            FOREST: "from {library}.ensemble import RandomForestClassifier\n"
+            "RandomForestClassifier().fit(np.eye(5), [0, 1, 0, 1, 1]).predict(np.eye(5))"
         },
     ),
     family(

@@ -1,6 +1,7 @@
 """Fitting sampled members. Each task is a value, so that it can go to another process."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,14 +10,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fastml._core.gate import Array, Data, Indices
 from fastml._core.members import run_members
-from fastml.kernels import runtime
+from fastml.kernels import runtime, trees
 from fastml.tree._base import Training
 from fastml.tree._rules import rules_for
 
 from ._members import part_of, require_weights, seeded_copy
 from ._sampling import RowSampler
 
-ROWS_PER_BATCH = 100_000  # Over all its trees, which share their working memory.
+ROWS_PER_BATCH = 100_000  # Over all its trees: enough to pay for a task.
 FEWEST_VALUES = 1500  # Threads on a smaller table would only wait for the GIL.
 
 
@@ -33,6 +34,8 @@ class TreeFitter:
     template: Any
     sampler: RowSampler
     training: Training
+    idle: list[trees.Grower] = field(default_factory=list)
+    """Fresh working memory would cost a page fault for every few rows."""
 
     def fit_all(self, plans: list[Plan], verbose: object) -> list[Any]:
         n_threads, n_values = runtime.thread_count(), len(plans) * self.sampler.n_rows
@@ -46,6 +49,8 @@ class TreeFitter:
 
     def _fit_batch(self, plans: list[Plan]) -> list[Any]:
         grower, rules, fitted = None, None, []
+        with suppress(IndexError):
+            grower = self.idle.pop()
         for seed, features, params in plans:
             tree = seeded_copy(self.template, seed, **params)
             training = self.training if features is None else self.training.select(features)
@@ -53,6 +58,7 @@ class TreeFitter:
             if rules is None or params:
                 rules = rules_for(tree, len(self.sampler.present), len(training.table.columns))
             fitted.append(tree._grow(training, grower, self.sampler.member_weights(seed), rules))
+        self.idle.extend([grower] if grower else [])
         return fitted
 
 
