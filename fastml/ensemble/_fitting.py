@@ -18,7 +18,7 @@ from ._members import part_of, require_weights, seeded_copy
 from ._sampling import RowSampler
 
 ROWS_PER_BATCH = 100_000  # Over all its trees: enough to pay for a task.
-FEWEST_VALUES = 1500  # Threads on a smaller table would only wait for the GIL.
+FEWEST_VALUES = 2600  # Threads on a smaller table would only wait for the GIL.
 
 
 class Plan(NamedTuple):

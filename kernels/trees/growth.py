@@ -50,14 +50,94 @@ def _draw_features(features: Indices, first: int, stop: int, stream: Array) -> N
 
 
 @jit(inline=True)
-def _store_classes(
-    values: Floats, slot: int, node: Node, totals: Floats, classes: Indices, boost: float
-) -> None:
-    width = values.shape[1]
-    for label in range(width):
-        put(values, slot * width + label, 0)
-    for channel in range(node.n_channels):
-        put(values, slot * width + fetch(classes, channel), fetch(totals, channel) / boost)
+def _open(
+    targets: Targets,
+    sample: Sample,
+    rules: Rules,
+    start: int,
+    size: int,
+    means: Floats,
+    classes: Indices,
+) -> tuple[Node, float, float]:
+    """The node, the score of leaving it whole, and the factor by which its weights are boosted."""
+    boost, score = 1.0, 0.0
+    while True:
+        if rules.criterion == SQUARED_ERROR:
+            node = open_outputs(targets, sample, start, size, boost, means)
+        else:
+            node, score = open_classes(
+                targets, sample, start, size, boost, rules.criterion, classes
+            )
+        if node.weight > LIGHTEST or boost > 1 or rules.min_weight_leaf:
+            return node, score, boost
+        boost = min(1 / node.weight, 1e300)
+
+
+@jit(inline=True)
+def _may_split(node: Node, depth: int, rules: Rules) -> bool:
+    return (
+        node.n_channels > 1
+        and depth < rules.max_depth
+        and node.size >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
+        and node.weight >= 2 * rules.min_weight_leaf
+    )
+
+
+@jit(inline=True)
+def _record_leaf(
+    record: Array,
+    node: Node,
+    boost: float,
+    totals: Floats,
+    classes: Indices,
+    values: Floats,
+    slot: int,
+) -> bool:
+    """Return whether the leaf takes `slot`. In regression, its means are there already."""
+    record["slot"] = slot
+    if not classes.size:
+        record["variance"] = node.scale / node.weight
+    elif node.n_channels == 1:
+        record["slot"] = ~fetch(classes, 0)
+    else:
+        at = slot * values.shape[1]
+        for label in range(values.shape[1]):
+            put(values, at + label, 0)
+        for channel in range(node.n_channels):
+            put(values, at + fetch(classes, channel), fetch(totals, channel) / boost)
+    return bool(record["slot"] == slot)
+
+
+@jit(inline=True)
+def _record_split(
+    table: Table,
+    sample: Sample,
+    node: Node,
+    split: Split,
+    record: Array,
+    places: Indices,
+    categories: Indices,
+    n_listed: int,
+    scratch: Scratch,
+) -> int:
+    """Divide the rows, and fill the node's `record` and `places`. Return the new `n_listed`."""
+    n_left, next_key, missing_right = divide_rows(sample, node, split, scratch)
+    is_categorical = about(table, split.feature, IS_CATEGORICAL) != 0
+    if is_categorical:
+        listing, record["threshold"] = categories[n_listed:], n_listed
+        missing_right = list_categories(
+            table, split.feature, sample.rows, node, n_left, missing_right, listing, scratch
+        )
+        n_listed += 1 + fetch(listing, 0)
+    else:
+        for place, key in (LAST_LEFT, split.cut), (FIRST_RIGHT, next_key):
+            put(places, place, MISSING if key == split.missing_key else key)
+        if split.missing_key != NO_KEY:
+            missing_right = split.missing_key > split.cut
+    record["feature"], record["is_categorical"] = split.feature, is_categorical
+    record["missing_right"] = missing_right
+    put(places, N_LEFT, n_left)
+    return n_listed
 
 
 @jit(inline=True)
@@ -119,26 +199,10 @@ def advance(
         if slot == len(tree.values) or n_listed + size > len(tree.categories):
             return NEEDS_ROOM, node
 
-        boost, unsplit_score = 1.0, 0.0
-        while True:
-            if rules.criterion == SQUARED_ERROR:
-                node = open_outputs(targets, sample, start, size, boost, tree.values[slot])
-            else:
-                node, unsplit_score = open_classes(
-                    targets, sample, start, size, boost, rules.criterion, progress.classes
-                )
-            if node.weight > LIGHTEST or boost > 1 or rules.min_weight_leaf:
-                break
-            boost = min(1 / node.weight, 1e300)
-        work += size + 20
-
-        split = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY)
-        if (
-            node.n_channels > 1
-            and size >= max(rules.min_samples_split, 2 * rules.min_samples_leaf)
-            and fetch(places, N_PLACES * number + DEPTH) < rules.max_depth
-            and node.weight >= 2 * rules.min_weight_leaf
-        ):
+        classes, means = progress.classes, tree.values[slot]
+        node, unsplit_score, boost = _open(targets, sample, rules, start, size, means, classes)
+        split, work = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY), work + size + 20
+        if _may_split(node, fetch(places, N_PLACES * number + DEPTH), rules):
             first, stop, n_drawn = winner, winner + 1, rules.max_features
             if winner == NOT_HELPED:
                 first, stop = 0, n_drawn
@@ -157,35 +221,22 @@ def advance(
 
         gain = (split.score - unsplit_score) / boost
         is_split = gain >= rules.min_gain if rules.min_gain else gain > -math.inf
-        record["jump"], record["weight"] = 0, node.weight / boost
-        record["variance"] = node.scale / node.weight if rules.criterion == SQUARED_ERROR else 0
-        if rules.criterion != SQUARED_ERROR and node.n_channels == 1:
-            record["slot"] = ~fetch(progress.classes, 0)
-        elif not is_split or rules.max_leaf_nodes:  # It may never get its children.
-            if rules.criterion != SQUARED_ERROR:
-                _store_classes(tree.values, slot, node, sample.totals, progress.classes, boost)
-            record["slot"] = slot
-            put(counters, N_SLOTS, slot + 1)
-        put(counters, N_SETTLED, number + 1)
-        if not is_split:
-            continue
-
-        n_left, next_key, missing_right = divide_rows(sample, node, split, scratch)
-        is_categorical = about(table, split.feature, IS_CATEGORICAL) != 0
-        if is_categorical:
-            listing, record["threshold"] = tree.categories[n_listed:], n_listed
-            missing_right = list_categories(
-                table, split.feature, sample.rows, node, n_left, missing_right, listing, scratch
+        record["jump"], record["weight"], record["variance"] = 0, node.weight / boost, 0
+        if not is_split or rules.max_leaf_nodes:  # Then even a split may never get its children.
+            slot += _record_leaf(record, node, boost, sample.totals, classes, tree.values, slot)
+        if is_split:
+            n_listed = _record_split(
+                table,
+                sample,
+                node,
+                split,
+                record,
+                places[number],
+                tree.categories,
+                n_listed,
+                scratch,
             )
-            put(counters, N_LISTED, n_listed + 1 + fetch(listing, 0))
-        else:
-            for place, key in (LAST_LEFT, split.cut), (FIRST_RIGHT, next_key):
-                put(places, N_PLACES * number + place, MISSING if key == split.missing_key else key)
-            if split.missing_key != NO_KEY:
-                missing_right = split.missing_key > split.cut
-        record["feature"], record["is_categorical"] = split.feature, is_categorical
-        record["missing_right"] = missing_right
-        put(places, N_PLACES * number + N_LEFT, n_left)
-        put(priorities, number, gain if rules.max_leaf_nodes else number)
-        put(counters, FRONTIER, push(links, priorities, fetch(counters, FRONTIER), number))
+            put(priorities, number, gain if rules.max_leaf_nodes else number)
+            put(counters, FRONTIER, push(links, priorities, fetch(counters, FRONTIER), number))
+        counters[N_SETTLED], counters[N_SLOTS], counters[N_LISTED] = number + 1, slot, n_listed
     return PAUSED, node
