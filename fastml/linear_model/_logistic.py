@@ -1,11 +1,12 @@
 """Logistic regression."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, Indices
+from fastml._core.gate import Data, Floats, Indices, is_sparse
 from fastml._core.labels import weigh_classes
 from fastml._core.memory import require_memory
 from fastml._core.parameters import Seed, check_choice, check_integer, check_real
@@ -111,10 +112,12 @@ class LogisticRegression(LinearClassifier):
         require_memory(8 * len(totals) * (len(codes) + 30 * X.shape[1]), "The solver's state")
         with self._naming_bad_values(X):
             table = linear.solvers.make_table(X, weights, has_intercept, centred=has_intercept)
-        risk = _risk(table, codes, totals > 0)
+        risk_on, start = partial(_risk, codes, totals > 0), self._start(table.centre, totals)
+        if penalty.is_smooth() and not is_sparse(X) and max_iter:
+            start = linear.solvers.start_in_span(X, table, risk_on, penalty.l2, start, tol)
         minimise = linear.solvers.newton if penalty.is_smooth() else linear.solvers.proximal_newton
         with progress(self.verbose, max_iter, "LogisticRegression") as advance:
-            fit = minimise(risk, penalty, self._start(table.centre, totals), tol, max_iter, advance)
+            fit = minimise(risk_on(table), penalty, start, tol, max_iter, advance)
         self._keep(fit.coefs, table.centre, totals > 0, primitives.float_type(X))
         self.n_iter_, self.gradient_norm_ = np.array([fit.n_iter], np.int32), fit.error
         if not (penalty.l1.any() or penalty.l2.any()) and self._separates(X, codes, weights):
@@ -171,7 +174,7 @@ class LogisticRegression(LinearClassifier):
         return bool(is_right[weights > 0].all() if len(weights) else is_right.all())
 
 
-def _risk(table: linear.solvers.Table, codes: Indices, is_live: Any) -> linear.solvers.Risk:
+def _risk(codes: Indices, is_live: Any, table: linear.solvers.Table) -> linear.solvers.Risk:
     """The loss among the classes that have weight."""
     n_live = int(np.count_nonzero(is_live))
     targets = codes if is_live.all() else (is_live.cumsum() - 1)[codes]

@@ -1,5 +1,6 @@
 """Least squares, plain and with an L2 penalty."""
 
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -154,12 +155,23 @@ class LinearRegression(LeastSquares):
                 method = self._method(rows)
                 rank, _ = self._solve(method, np.zeros(1), primitives.float_type(rows.X))
         self._shape_as_target(is_vector, keeps_row=True)
-        for name in ("rank_", "singular_"):
+        for name in ("rank_", "singular_", "_find_singular"):
             self.__dict__.pop(name, None)
         if rows.is_dense and not self.positive:
-            self.rank_ = rank
-            self.singular_ = method.singular_values[: min(rows.X.shape)].astype(self.coef_.dtype)
+            self.rank_, self._find_singular = rank, (method.singular_values_later(), len(rows.Y))
         return self
+
+    @cached_property
+    def singular_(self) -> Floats:
+        """They can cost more than the fit, so they are found when first read."""
+        find, n_rows = self._find_singular
+        return np.asarray(find()[:n_rows], self.coef_.dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if state.pop("_find_singular", None):
+            state["singular_"] = self.singular_
+        return state
 
 
 class Ridge(LeastSquares):

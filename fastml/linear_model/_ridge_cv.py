@@ -199,6 +199,7 @@ class RidgeCV(LeastSquares):
     ) -> tuple[Any, list[Floats]]:
         folds, weights = make_folds(self.cv, rows, groups), self._penalty_weights()
         shared = least_squares.FoldMoments(rows, folds) if least_squares.is_tall(rows) else None
+        whole = shared.whole if shared else self._method(rows)  # It checks every value.
 
         def errors_of(index: int) -> Floats:
             train, test = folds[index]
@@ -217,4 +218,4 @@ class RidgeCV(LeastSquares):
             return self._errors(predicted.swapaxes(1, 2), part.Y, part.weights, is_vector)
 
         errors = np.column_stack([errors_of(index) for index in range(len(folds))])
-        return shared.whole if shared else self._method(rows), [errors]
+        return whole, [errors]

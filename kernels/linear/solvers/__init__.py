@@ -9,11 +9,12 @@ from .newton import newton
 from .normal import NormalEquations
 from .penalties import Penalty, elastic_net
 from .proximal import proximal_newton
-from .regression import NotFiniteError, Regression, make_table
+from .regression import Regression, make_table
 from .risk import Fit, Risk
 from .rows import as_rows
 from .samples import mean_loss
-from .tables import Table
+from .span import start_in_span
+from .tables import NotFiniteError, Table
 
 __all__ = [
     "Fit",
@@ -32,4 +33,5 @@ __all__ = [
     "newton",
     "proximal_newton",
     "sgd",
+    "start_in_span",
 ]

@@ -45,48 +45,55 @@ def _move(state: State, j: int, coef: float) -> None:
 
 @jit(compact=True)
 def _sweep(state: State, penalty: Penalty, squares: Floats, support: Indices) -> int:
-    """Update each coefficient once. List those that are not zero, and return their number."""
-    (_, coefs, pulls, _), (l1, l2, floors), size = state, penalty, 0
+    """Update each coefficient once. List those not at zero or a limit, and return their number."""
+    (_, coefs, pulls, _), (l1, l2, floors, ceilings), size = state, penalty, 0
     for j in range(len(coefs)):
         pull = pulls[j] + squares[j] * coefs[j]
-        coef = best_coefficient(pull, squares[j], l1[j], l2[j], floors[j])
+        coef = min(best_coefficient(pull, squares[j], l1[j], l2[j], floors[j]), ceilings[j])
         if coef != coefs[j]:
             _move(state, j, coef)
-        if coef != 0:
+        if coef != 0 and coef < ceilings[j]:
             support[size], size = j, size + 1
     return size
 
 
 @jit(compact=True)
 def _solve_support(
-    state: State, penalty: Penalty, support: Indices, factor: Floats, step: Floats
+    state: State, penalty: Penalty, support: Indices, factor: Floats, vectors: Floats
 ) -> None:
-    """Head for the minimum with the present signs, dropping each coefficient that reaches zero."""
-    (gram, coefs, pulls, _), (l1, l2, floors), size = state, penalty, len(support)
+    """Head for the minimum with the present signs, fixing each coefficient that meets a limit."""
+    (gram, coefs, pulls, _), (l1, l2, floors, ceilings), size = state, penalty, len(support)
+    step, slopes, reached = vectors[0], vectors[1], vectors[2]
     for a in range(size):
+        j = support[a]
         for b in range(a, size):
-            factor[a, b] = gram[support[a], support[b]]
-        factor[a, a] = factor[a, a] * (1 + DAMPING * size) + l2[support[a]]
+            factor[a, b] = gram[j, support[b]]
+        factor[a, a] = factor[a, a] * (1 + DAMPING * size) + l2[j]
+        reached[a] = coefs[j]
+        slopes[a] = pulls[j] - l2[j] * coefs[j] - (l1[j] if coefs[j] > 0 else -l1[j])
     if not factorise(factor, size):
         return
-    for _ in range(min(size, 8 + size // 8)):
+    for _ in range(min(size, int(2 * WORK_PER_CALL / (1 + size * size)))):
         for a in range(size):
-            j = support[a]
-            slope = l2[j] * coefs[j] + (l1[j] if coefs[j] > 0 else -l1[j])
-            step[a] = pulls[j] - slope if coefs[j] != 0 else 0.0
+            step[a] = slopes[a]
         solve_factored(factor, size, step)
-        length, blocking = 1.0, -1
+        length, blocking, limit = 1.0, -1, 0.0
         for a in range(size):
-            j = support[a]
-            has_corner = l1[j] > 0 or floors[j] == 0
-            if has_corner and coefs[j] * (coefs[j] + length * step[a]) < 0:
-                length, blocking = -coefs[j] / step[a], a
+            j, end = support[a], reached[a] + length * step[a]
+            if (l1[j] > 0 or floors[j] == 0) and reached[a] * end < 0:
+                length, blocking, limit = -reached[a] / step[a], a, 0.0
+            elif end > ceilings[j]:
+                length, blocking, limit = (ceilings[j] - reached[a]) / step[a], a, ceilings[j]
         for a in range(size):
-            j = support[a]
-            _move(state, j, 0.0 if a == blocking else max(coefs[j] + length * step[a], floors[j]))
+            reached[a] += length * step[a]
+            slopes[a] *= 1 - length
         if blocking < 0:
-            return
+            break
+        reached[blocking], slopes[blocking] = limit, 0
         decouple(factor, size, blocking)
+    for a in range(size):
+        j = support[a]
+        _move(state, j, min(max(reached[a], floors[j]), ceilings[j]))
 
 
 @jit(compact=True)
@@ -101,7 +108,7 @@ def _follow(
 ) -> int:
     """Work along the path from `position` for a while, and return the position reached."""
     (total, aim, max_iter), (vectors, factor, support, unpaid) = limits, scratch
-    squares, step, penalty = vectors[0], vectors[1], Penalty(vectors[2], vectors[3], unit.floors)
+    squares, penalty = vectors[0], Penalty(vectors[1], vectors[2], unit.floors, unit.ceilings)
     width, work = len(squares), 0.0
     while position < len(strengths) and work < WORK_PER_CALL:
         for j in range(width):
@@ -115,7 +122,7 @@ def _follow(
         # However large the support, a few factorisations come before `max_iter`.
         cost = size**3 / 8 + 2 * size * width
         if size <= len(factor) and (unpaid[0] >= cost or path.n_iter[position] % 128 == 0):
-            _solve_support(state, penalty, support[:size], factor, step)
+            _solve_support(state, penalty, support[:size], factor, vectors[3:])
             work, unpaid[0] = work + cost, 0
         gap = duality_gap(penalty, state.coefs, state.pulls, squares, state.residual[0], total)
         if gap <= aim or path.n_iter[position] >= max_iter:
@@ -135,7 +142,7 @@ def descend(
     count, width, position = len(strengths), len(state.coefs), 0
     path = Path(np.zeros((count, width)), np.zeros(count), np.zeros(count, np.int64))
     limits, side = (float(total), float(aim), max_iter), min(width, LARGEST_FACTOR)
-    scratch = np.empty((4, width)), np.zeros((side, side)), np.empty(width, np.intp), np.zeros(1)
+    scratch = np.empty((6, width)), np.zeros((side, side)), np.empty(width, np.intp), np.zeros(1)
     while position < count:
         position = _follow(state, unit, strengths, limits, path, position, scratch)
     return path

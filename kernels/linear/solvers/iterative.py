@@ -5,7 +5,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from ...primitives.losses import SQUARED
 from ...runtime import Floats, serial_blas
-from .coordinates import Path
+from .coordinates import LARGEST_FACTOR, Path, State, descend
 from .penalties import Penalty, duality_gap
 from .proximal import proximal_newton
 from .regression import Regression, Ridged, make_table
@@ -14,6 +14,7 @@ from .search import Point
 
 # The gap that descent aims for, as a share of the one that `tol` allows.
 MARGIN = 0.1
+STRETCH = 6  # Strengths on a path that share a working set.
 
 
 class Passes:
@@ -76,6 +77,28 @@ class Passes:
                 steps.append(len(count))
         return Ridged(np.array(solutions), 0, np.array(steps), worst)
 
+    def _guesses(
+        self, target: int, unit: Penalty, strengths: Floats, coefs: Floats, aim: float
+    ) -> Floats:
+        """Solutions for a stretch of a path, among the columns that already pull hard enough."""
+        risk, width = self._risks[target], len(coefs)
+        loss, gradient = risk.evaluate(self._with_intercept(coefs))
+        pulls = self._pulls(gradient)
+        is_near = abs(np.maximum(pulls, unit.floors)) >= 0.95 * strengths[-1] * unit.l1
+        chosen = np.flatnonzero(is_near | (coefs != 0))
+        time = self._table.gram_time(len(chosen)) + 10 * len(chosen) ** 2 / self._table.n_rows
+        if not 0 < len(chosen) <= LARGEST_FACTOR or time > 50 * self._table.sweep_time(len(chosen)):
+            return np.empty((0, width))
+        shifts = self._shifts[chosen]
+        gram = risk.hessian(chosen) - self.total_weight * np.outer(shifts, shifts)
+        gram.flat[:: len(chosen) + 1] *= 1 + 4 * risk.rounding
+        state, guesses = (
+            State(gram, coefs[chosen], pulls[chosen], np.array([2 * loss])),
+            np.zeros((len(strengths), width)),
+        )
+        guesses[:, chosen] = descend(state, unit.take(chosen), strengths, 2 * loss, aim, 200).coefs
+        return guesses
+
     def lasso_path(
         self,
         target: int,
@@ -87,9 +110,16 @@ class Passes:
     ) -> Path:
         risk, total, count = self._risks[target], self.squares_of_target(target), len(strengths)
         path = Path(np.zeros((count, len(start))), np.zeros(count), np.zeros(count, np.int64))
-        coefs = self._with_intercept(start)
+        coefs, guesses = self._with_intercept(start), path.coefs[:0]
         for position, strength in enumerate(strengths):
             penalty = unit.times(strength)
+            if count > 1 and position % STRETCH == 0:
+                stretch = strengths[position : position + STRETCH]
+                guesses = self._guesses(
+                    target, unit, stretch, coefs[0, :-1], MARGIN**2 * tol * total
+                )
+            if len(guesses):
+                coefs = self._with_intercept(guesses[position % STRETCH])
 
             def is_done(point: Point, penalty: Penalty = penalty, position: int = position) -> bool:
                 """Judge the point as if its intercept were the best for its coefficients."""

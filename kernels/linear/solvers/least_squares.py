@@ -73,7 +73,7 @@ def ridge_method(
     if is_tall(rows) or (is_direct and width <= n_rows):
         return NormalEquations.of_rows(rows, may_round=not is_direct)
     if rows.is_dense or is_direct or n_rows <= min(width, FEW_ROWS):
-        return RowProducts(rows, weights)
+        return RowProducts(rows, weights, may_round=not is_direct)
     return Passes(rows)
 
 
@@ -81,7 +81,7 @@ def suits_lasso_gram(rows: Regression, is_path: bool) -> bool:
     """One fit seldom needs all columns of a wide table, but a path does."""
     n_rows, width = rows.X.shape
     if is_path and rows.is_dense:
-        return bool(width <= min(WIDEST_PATH, max(10 * n_rows, ALWAYS_NORMAL)))
+        return bool(width <= min(WIDEST_PATH, max(n_rows, 2 * WIDEST_LASSO)))
     return is_tall(rows) and width <= (WIDEST_PATH if is_path else WIDEST_LASSO)
 
 

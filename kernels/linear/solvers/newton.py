@@ -33,50 +33,63 @@ class Model(NamedTuple):
     n_steps: int
 
 
-def _factorised(blocks: Floats, diagonal: Floats, rounding: float) -> Floats:
+@jit(compact=True)
+def _damp(block: Floats, floor: Floats, damping: float, out: Floats) -> bool:
+    """Copy with a larger diagonal. If it is small, factorise it too, and say if that worked."""
+    for row in range(len(block)):
+        for column in range(row, len(block)):
+            out[row, column] = block[row, column]
+        out[row, row] = block[row, row] * (1 + damping) + floor[row % len(floor)]
+    return len(block) <= SMALL_MATRIX and factorise(out, len(out))
+
+
+def _factorised(blocks: Floats, floor: Floats, rounding: float) -> Floats:
     """Factors of `blocks` plus a diagonal, damped as little as makes them positive definite."""
-    factors, size = blocks.copy(), blocks.shape[1]
-    for block, factor in zip(blocks, factors, strict=True):
-        damping = 16 * rounding
-        while damping < 1e6:
-            factor.flat[:: size + 1] = block.diagonal() * (1 + damping) + diagonal
-            if size <= SMALL_MATRIX and factorise(factor, size):
+    factors = np.zeros(blocks.shape)
+    for index in range(len(blocks)):
+        factor, damping = factors[index], 16 * rounding
+        while not _damp(blocks[index], floor, damping, factor) and damping < 1e6:
+            if len(factor) > SMALL_MATRIX and not lapack.dpotrf(factor.T, 1, 0, 1)[1]:
                 break
-            if size > SMALL_MATRIX and not lapack.dpotrf(factor.T, 1, 0, 1)[1]:
-                break
-            factor[:], damping = block, 100 * damping
+            damping *= 100
     return factors
 
 
-def _affordable_model(risk: Risk, l2: Floats, n_passes: int) -> Model:
-    table, n_outputs, width = risk.table, risk.n_outputs, risk.table.width
-    pass_time = table.n_rows * table.pass_time(n_outputs) + CALL_TIME + 20 * n_outputs * width
-    gram_time, widest = table.n_rows * table.gram_time(width), risk.widest_stride(width)
-    # Columns of zeros get any curvature, and others a trace, for when no row bends the loss.
-    floor = l2 + np.where(table.squares > 0, risk.rounding**2 * table.squares, 1)
-    whole = max(1, n_outputs * (n_outputs - 1) // 2), 1, n_outputs * width
-    shapes = [whole, (n_outputs, n_outputs, width), (1, 1, width)] if n_outputs > 1 else [whole]
-    for shape in shapes:
-        n_grams, n_blocks, size = shape
-        stride = min(widest, math.ceil(n_grams * gram_time / (pass_time * (1 + n_passes) / 4)))
-        time = n_grams * gram_time / stride + n_blocks * size**2 * (6 + size / 100)
-        is_affordable = time <= pass_time * (4 + n_passes)
-        if not is_affordable or n_blocks * size**2 > LARGEST_MODEL:
-            continue
-        columns = np.arange(width)
-        if shape is whole:
-            blocks = risk.hessian(columns, stride)[None]
-        else:
-            blocks = risk.blocks(columns, stride, shared=n_blocks == 1)
-        if stride > 1:  # A rare column may have missed the sample, so add an average row.
-            floor = (
-                floor
-                + table.squares * (blocks[0, -1, -1] * stride / table.total_weight) / table.n_rows
-            )
-        factors = _factorised(blocks, np.tile(floor, size // width), risk.rounding)
-        return Model(factors, shape is whole, min(MOST_STEPS, max(1, int(time / pass_time))))
-    inverse = 1 / (risk.diagonal() + floor)
-    return Model(inverse.reshape(1, 1, -1), False, min(MOST_STEPS, 2 + n_passes))
+class Modeller:
+    """Builds the richest model of the Hessian that the passes made so far would have paid for."""
+
+    def __init__(self, risk: Risk, l2: Floats) -> None:
+        table, n_outputs, width = risk.table, risk.n_outputs, risk.table.width
+        self._risk, self._columns = risk, np.arange(width)
+        self._pass_time = (
+            table.n_rows * table.pass_time(n_outputs) + CALL_TIME + 20 * n_outputs * width
+        )
+        self._gram_time = table.n_rows * table.gram_time(width)
+        # Columns of zeros get any curvature, and others a trace, for when no row bends the loss.
+        self._floor = l2 + np.where(table.squares > 0, risk.rounding**2 * table.squares, 1)
+        # For each kind, richest first: the Gram matrices that it needs, its blocks, and their size.
+        self._kinds = [(max(1, n_outputs * (n_outputs - 1) // 2), 1, n_outputs * width)]
+        if n_outputs > 1:
+            self._kinds += [(n_outputs, n_outputs, width), (1, 1, width)]
+
+    def build(self, n_passes: int) -> Model:
+        risk, floor, spent = self._risk, self._floor, self._pass_time * (1 + n_passes)
+        widest = risk.widest_stride(len(floor))
+        for rank, (n_grams, n_blocks, size) in enumerate(self._kinds):
+            stride = min(widest, math.ceil(4 * n_grams * self._gram_time / spent))
+            time = n_grams * self._gram_time / stride + n_blocks * size**2 * (6 + size / 100)
+            if time > spent + 3 * self._pass_time or n_blocks * size**2 > LARGEST_MODEL:
+                continue
+            if rank == 0:
+                blocks = risk.hessian(self._columns, stride)[None]
+            else:
+                blocks = risk.blocks(self._columns, stride, shared=n_blocks == 1)
+            if stride > 1:
+                floor = floor + risk.missed_curvature(stride)
+            n_steps = min(MOST_STEPS, max(1, int(time / self._pass_time)))
+            return Model(_factorised(blocks, floor, risk.rounding), rank == 0, n_steps)
+        inverse = 1 / (risk.diagonal() + floor)
+        return Model(inverse.reshape(1, 1, -1), False, min(MOST_STEPS, 2 + n_passes))
 
 
 @jit(compact=True)
@@ -140,7 +153,7 @@ def newton(
     point = objective.at(coefs)
     stopping = Stopping(tol, risk, point)
     history, scratch = np.empty((MEMORY, 2, coefs.size)), np.empty(2 * MEMORY + coefs.size)
-    n_pairs = 0
+    modeller, n_pairs = Modeller(risk, penalty.l2), 0
 
     def plan(model: Model) -> tuple[Floats, float]:
         step = np.zeros(coefs.shape)
@@ -149,7 +162,7 @@ def newton(
 
     with serial_blas(coefs.size > SMALL_MATRIX):
         for n_iter in range(1, max_iter + 1):
-            model = _affordable_model(risk, penalty.l2, objective.n_passes)
+            model = modeller.build(objective.n_passes)
             n_pairs = 0 if model.is_whole else n_pairs
             for n_steps in range(model.n_steps + 1):
                 if n_steps == model.n_steps and point.error > tol:
@@ -168,4 +181,4 @@ def newton(
                 np.subtract(found.gradient, point.gradient, out=change)
                 point, n_pairs = found, n_pairs + 1
             advance(gradient=point.error)
-    return Fit(point.coefs, max_iter, point.error, False)
+    return Fit(point.coefs, max_iter, point.error, point.error <= tol)

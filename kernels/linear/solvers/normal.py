@@ -6,14 +6,18 @@ shows that it matters, the rows are read again in the basis of G's eigenvectors.
 nearly orthogonal, and give a square root of G as accurate as that of a QR factorisation.
 """
 
-from functools import cached_property, reduce
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial, reduce
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ...primitives import Moments, float_type, measure
-from ...runtime import Floats, readonly
+from ...runtime import Floats, readonly, serial_blas
 from ..eigen import all_eigenpairs, correlation_eigenpairs, quietly, square_root
+from ..maps import affine_map
+from ..scores import SCORES, score
 from .coordinates import Path, State, descend
 from .penalties import Penalty
 from .regression import Regression, Ridged
@@ -25,10 +29,26 @@ NULL_VECTOR_ERROR, GRAM_ERROR = 1e-11, 2e-7
 NARROW = 24  # Below this, float32 products save nothing.
 
 
+def _for_scipy(size: int) -> AbstractContextManager[None]:
+    """SciPy's BLAS has threads of its own, which would spin against NumPy's and ours."""
+    return serial_blas(25 < size <= 2500)
+
+
 def trusted_factor(matrix: Floats, itemsize: int = 8) -> Floats | None:
-    """Cholesky's factor, for `dpotrs`, of a matrix with a diagonal near 1, if well conditioned."""
-    factor, failed = lapack.dpotrf(matrix.T, 0, 0, 1)
-    return None if failed or lapack.dpocon(factor, 1.0)[0] < TRUSTED[itemsize] else factor
+    """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1, if well conditioned."""
+    with _for_scipy(len(matrix)):
+        factor, failed = lapack.dpotrf(matrix.T, 0, 1, 1)
+        return None if failed or lapack.dpocon(factor, 1.0)[0] < TRUSTED[itemsize] else factor
+
+
+def solved(factor: Floats, columns: Floats) -> Floats:
+    with _for_scipy(len(factor) * (columns.shape[1] > 1)):
+        return np.asarray(lapack.dpotrs(factor, columns)[0])
+
+
+def inverted(factor: Floats) -> Floats:
+    with _for_scipy(len(factor)):
+        return np.asarray(lapack.dtrtri(factor)[0])
 
 
 def about_origin(moments: Moments, has_intercept: bool) -> Floats:
@@ -36,6 +56,11 @@ def about_origin(moments: Moments, has_intercept: bool) -> Floats:
     if has_intercept:
         return np.asarray(moments.scatter)
     return np.asarray(moments.scatter + moments.means.T * moments.means * moments.weights[0, 0])
+
+
+def _singular_values(gram: Floats) -> Floats:
+    with quietly(len(gram)):
+        return np.linalg.svd(square_root(gram), compute_uv=False)
 
 
 class NormalEquations:
@@ -80,12 +105,12 @@ class NormalEquations:
         return scales, matrix
 
     def ridge(self, l2: Floats) -> Ridged:
-        with quietly(self._width):
-            scales, matrix = self._scaled(l2)
-            if (factor := trusted_factor(matrix, self._itemsize)) is not None:
-                coefs = lapack.dpotrs(factor, (self.cross * scales).T)[0].T * scales
-                return Ridged(coefs, int(np.count_nonzero(scales)))
-            if self._itemsize == 8 or self._rows is None:
+        scales, matrix = self._scaled(l2)
+        if (factor := trusted_factor(matrix, self._itemsize)) is not None:
+            coefs = solved(factor, (self.cross * scales).T).T * scales
+            return Ridged(coefs, int(np.count_nonzero(scales)))
+        if self._itemsize == 8 or self._rows is None:
+            with quietly(self._width):
                 return self._ridge_when_dependent(l2)
         self._itemsize = 8
         self._adopt(self._rows.moments())
@@ -102,7 +127,7 @@ class NormalEquations:
         amounts = self.cross @ directions.T / np.where(is_null, np.inf, values)
         if self._rows is not None and is_null.any():
             weak = directions[is_null]
-            measured = np.sqrt(self._reread(weak, l2).diagonal()[: len(weak)])
+            measured = self._spreads(weak, l2)
             if (measured > np.maximum(self._rounding(weak), NULL_VECTOR_ERROR)).any():
                 root = square_root(self._reread(directions, l2))
                 left, spreads, mixes = np.linalg.svd(root[:, : self._width], full_matrices=False)
@@ -124,6 +149,16 @@ class NormalEquations:
         epsilon = np.finfo(float_type(self._rows.X)).eps
         return np.asarray(2 * epsilon * np.linalg.norm(directions * sizes, axis=1))
 
+    def _spreads(self, directions: Floats, l2: Floats) -> Floats:
+        """The root of the sum of squares along each direction, with the penalty."""
+        rows = self._rows
+        assert rows is not None
+        if not rows.is_dense or len(directions) > self._width // 2:
+            return np.sqrt(self._reread(directions, l2).diagonal()[: len(directions)])
+        along = score(affine_map(self.centre, directions, 0.0), rows.X, SCORES)[0]
+        squares = np.einsum("r,rd,rd->d", rows.row_weights(), along, along)
+        return np.asarray(np.sqrt(squares + (directions**2 * l2).sum(axis=1)))
+
     def _reread(self, directions: Floats, l2: Floats) -> Floats:
         """Sums of products of the rows along `directions` and the targets, with the penalty."""
         rows = self._rows
@@ -138,14 +173,9 @@ class NormalEquations:
         products[: len(directions), : len(directions)] += (directions * l2) @ directions.T
         return products
 
-    @cached_property
-    def singular_values(self) -> Floats:
-        """Of the centred, weighted rows."""
-        with quietly(self._width):
-            values = lapack.dsyev(self.gram, 0)[0][::-1]
-            if values[-1] > 1e-10 * values[0] or self._width > 100:
-                return np.asarray(np.sqrt(np.maximum(values, 0)))
-            return np.linalg.svd(square_root(self.gram), compute_uv=False)
+    def singular_values_later(self) -> Callable[[], Floats]:
+        """Those of the centred, weighted rows, from a function that does not hold the rows."""
+        return partial(_singular_values, self.gram)
 
     def _spectrum(self, weights: Floats, alphas: Floats) -> tuple[Floats, Floats] | None:
         """T and f with (G + alpha diag(weights))⁻¹ = T diag(f[alpha]) Tᵀ, for every alpha."""
@@ -155,7 +185,9 @@ class NormalEquations:
             for pivot in np.sqrt(alphas.min() * alphas.max()), alphas.max():
                 scales, matrix = self._scaled(pivot * weights)
                 if (factor := trusted_factor(matrix)) is not None:
-                    basis = np.triu(lapack.dtrtri(factor)[0]) * scales[:, None]
+                    basis = inverted(factor) * scales[:, None]
+                    if len(alphas) == 1:
+                        return basis, np.ones((1, self._width))
                     shares, mixes = all_eigenpairs((basis.T * (pivot * weights)) @ basis)
                     shares = np.minimum(shares, 1)
                     return basis @ mixes.T, 1 / (1 - shares + np.outer(alphas / pivot, shares))
@@ -173,7 +205,9 @@ class NormalEquations:
         """Each row's residual under the fit without it, as (n_rows, n_targets, n_alphas)."""
         rows = self._rows
         assert rows is not None
-        if (spectrum := self._spectrum(weights, alphas)) is None:
+        # A pass for each alpha can be cheaper than the eigenvectors that let them share one.
+        shares_pass = len(alphas) == 1 or len(alphas) * len(rows.Y) > 8 * self._width
+        if (spectrum := self._spectrum(weights, alphas) if shares_pass else None) is None:
             if len(alphas) > 1:
                 return np.dstack([self.leave_one_out(weights, alpha) for alpha in alphas[:, None]])
             scales, values, vectors = correlation_eigenpairs(self.gram + np.diag(alphas * weights))

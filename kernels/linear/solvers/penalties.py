@@ -21,19 +21,21 @@ class Penalty(NamedTuple):
     l2: Floats
     floors: Floats
     """0 for a coefficient that may not be negative, and otherwise minus infinity."""
+    ceilings: Floats
+    """Infinity, or the most that a coefficient with a floor and no other penalty may be."""
 
     def value(self, coefs: Floats) -> float:
         return float((abs(coefs) * self.l1 + coefs * coefs * (self.l2 / 2)).sum())
 
     def times(self, strength: float) -> "Penalty":
-        return Penalty(self.l1 * strength, self.l2 * strength, self.floors)
+        return Penalty(self.l1 * strength, self.l2 * strength, self.floors, self.ceilings)
 
     def take(self, columns: Indices) -> "Penalty":
-        return Penalty(self.l1[columns], self.l2[columns], self.floors[columns])
+        return Penalty(*(part[columns] for part in self))
 
     def with_intercept(self, l1: float = 0.0, l2: float = 0.0) -> "Penalty":
         """The same, for one more column."""
-        extras = l1, l2, -math.inf
+        extras = l1, l2, -math.inf, math.inf
         return Penalty(*(np.concatenate([a, [b]]) for a, b in zip(self, extras, strict=True)))
 
     def is_smooth(self) -> bool:
@@ -41,7 +43,8 @@ class Penalty(NamedTuple):
 
 
 def elastic_net(l1: float, l2: float, weights: Floats, positive: bool = False) -> Penalty:
-    return Penalty(l1 * weights, l2 * weights, np.full(len(weights), 0.0 if positive else -np.inf))
+    ceilings = np.full(len(weights), np.inf)
+    return Penalty(l1 * weights, l2 * weights, 0 * weights if positive else -ceilings, ceilings)
 
 
 @jit(inline=True)
@@ -67,7 +70,7 @@ def duality_gap(
     `pulls` is Xᵀr, `squares` has each column's sum of squares, `residual` is |r|², and `total` is
     |y|². The dual point is r, shrunk until it is feasible or, if that is better, as it is.
     """
-    (l1, l2, floors), share, rounding = penalty, 1.0, NEGLIGIBLE**2 * total
+    (l1, l2, floors, ceilings), share, rounding = penalty, 1.0, NEGLIGIBLE**2 * total
     for j in range(len(coefs)):
         pull = _outward(pulls[j] - l2[j] * coefs[j], floors[j])
         if pull * share > l1[j] and l1[j] ** 2 > rounding * squares[j]:
@@ -82,7 +85,10 @@ def duality_gap(
             if l1[j] ** 2 <= rounding * squares[j]:
                 stiffness = max(stiffness, LEAST_EIGENVALUE * squares[j])
             if excess > 1e-15 * l1[j]:
-                term += excess * excess / (2 * stiffness)
+                is_capped = ceilings[j] < math.inf
+                term += excess * (ceilings[j] if is_capped else excess / (2 * stiffness))
             gap += abs(term)
         best = min(best, gap)
+        if scale == 1:
+            break
     return best

@@ -20,12 +20,12 @@ FEWEST_NEW = 64
 ROUGH = 1e-2  # The relative gap that will do while the working set is still changing much.
 LARGEST_HESSIAN = 3000
 MOST_SWEEPS = 200
-SWEEPS_EXPECTED = 15
+SWEEPS_EXPECTED, PATIENCE = 15, 8
 
 
 def _working_set(objective: Objective, point: Point) -> tuple[Indices, bool]:
     """Ascending flat positions among the coefficients, and whether few were left out."""
-    l1, _, floors = objective.penalty
+    l1, _, floors, _ = objective.penalty
     excess = ((abs(np.maximum(-point.gradient, floors)) - l1) * objective.scales).ravel()
     is_chosen = ((point.coefs != 0) | ((l1 == 0) & (floors < 0) & (objective.scales > 0))).ravel()
     n_new = max(FEWEST_NEW, int(np.count_nonzero(is_chosen)))
@@ -37,7 +37,7 @@ def _working_set(objective: Objective, point: Point) -> tuple[Indices, bool]:
     return np.flatnonzero(is_chosen), is_complete
 
 
-def _plan(objective: Objective, point: Point, accuracy: float) -> tuple[Floats, float]:
+def _plan(objective: Objective, point: Point, accuracy: float, n_iter: int) -> tuple[Floats, float]:
     """The step to the model's minimum, and the fall that the slope along it promises."""
     risk, table = objective.risk, objective.risk.table
     chosen, is_complete = _working_set(objective, point)
@@ -46,19 +46,21 @@ def _plan(objective: Objective, point: Point, accuracy: float) -> tuple[Floats, 
     gradient = point.gradient.ravel()[chosen]
     coefs, pulls = before.copy(), penalty.l2 * before - gradient
     distinct, places = np.unique(features, return_inverse=True)
-    stride = 1 if risk.is_quadratic else risk.widest_stride(5 * len(distinct))
+    # Iterations beyond those that the working set took to grow pay for a better model.
+    effort = 2 ** min(max(0, n_iter - PATIENCE - (len(chosen) // FEWEST_NEW).bit_length()), 10)
+    stride = 1 if risk.is_quadratic else risk.widest_stride(5 * len(distinct) * effort)
     n_grams = max(1, risk.n_outputs * (risk.n_outputs - 1) // 2)
     size = risk.n_outputs * len(distinct)
     time = n_grams * table.gram_time(len(distinct)) / stride + 10 * size**2 / table.n_rows
-    is_cheap = time < SWEEPS_EXPECTED * table.sweep_time(len(chosen))
+    is_cheap = time < effort * SWEEPS_EXPECTED * table.sweep_time(len(chosen))
     if len(chosen) and size <= LARGEST_HESSIAN and (is_cheap or size <= 100):
         cells = outputs * len(distinct) + places
         hessian = risk.hessian(distinct, stride)
         if len(cells) < size:
             hessian = hessian[cells].take(cells, axis=1)
         hessian.flat[:: len(cells) + 1] *= 1 + 4 * risk.rounding
-        if stride > 1:  # A rare column may have missed the sample, so add a row that has it.
-            hessian.flat[:: len(cells) + 1] += table.squares[features] * stride / table.n_rows
+        if stride > 1:
+            hessian.flat[:: len(cells) + 1] += risk.missed_curvature(stride)[features]
         state = State(hessian, coefs, pulls, np.array([2 * point.loss]))
         scale, accuracy = point.objective, accuracy if is_complete else max(accuracy, ROUGH)
         descend(state, penalty, np.ones(1), 2 * scale, accuracy * scale, MOST_SWEEPS)
@@ -87,7 +89,7 @@ def proximal_newton(
         return Fit(coefs, 0, point.error, True)
     for n_iter in range(1, max_iter + 1):
         accuracy = tol * 1e-3 if is_done else min(1e-4, 0.1 * point.error**2)
-        step, promise = _plan(objective, point, max(accuracy, 1e-14))
+        step, promise = _plan(objective, point, max(accuracy, 1e-14), n_iter)
         if stopping.is_met(point, promise):
             return Fit(point.coefs, n_iter, point.error, True)
         found = objective.search(point, step, promise)
@@ -97,4 +99,4 @@ def proximal_newton(
         advance(gradient=point.error)
         if is_done and is_done(point):
             return Fit(point.coefs, n_iter, point.error, True)
-    return Fit(point.coefs, max_iter, point.error, False)
+    return Fit(point.coefs, max_iter, point.error, point.error <= tol)

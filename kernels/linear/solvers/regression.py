@@ -10,15 +10,11 @@ from ...primitives import Moments, measure
 from ...runtime import Floats, Indices, map_blocks, readonly, serial_blas
 from .dense import DenseTable
 from .sparse import SparseTable
-from .tables import Table
+from .tables import NotFiniteError, Table
 
 R = TypeVar("R")
 
 BLOCK = 1 << 16  # Elements of a product that exist at once on each thread.
-
-
-class NotFiniteError(ArithmeticError):
-    """The data holds NaN or infinity, or its squares overflow."""
 
 
 def checked(moments: Moments) -> Moments:
@@ -89,7 +85,7 @@ class Regression(NamedTuple):
         """`use(rows, (X[rows] - centre) @ matrix)` for blocks that cover the rows, in order."""
         (n_rows, width), n_outputs = self.X.shape, matrix.shape[1]
         terms = width if self.is_dense else 10 * self.X.nnz // n_rows
-        length = max(256, BLOCK // max(n_outputs, terms))
+        length = max(256, min(n_outputs, 1024) // 2, BLOCK // max(n_outputs, terms))
 
         def run(start: int, stop: int) -> list[R]:
             results = []

@@ -97,6 +97,11 @@ class Risk:
         effective = most * float((sample.sum(axis=(1, 2)) ** 2 / squares).min())
         return max(1, min(most, math.floor(effective / (ROWS_PER_COLUMN * n_columns))))
 
+    def missed_curvature(self, stride: int) -> Floats:
+        """A diagonal that stands in for an average row, since a sample may miss a rare column."""
+        bend = float(self.own_curvatures(slice(0, None, stride)).mean()) * len(self.table.weights)
+        return self.table.squares * (bend * stride / self.table.total_weight / self.table.n_rows)
+
     def gradient_scales(self, l2: Floats) -> Floats:
         """What makes a gradient that of the mean objective, in standardised columns."""
         squares = self.table.total_weight * (self.table.squares + l2)

@@ -27,7 +27,7 @@ def _add_penalty(
     penalty: Penalty, scales: Floats, coefs: Floats, gradient: Floats
 ) -> tuple[float, float]:
     """Add the L2 term to `gradient`. Return the penalty, and the error of the point."""
-    (l1, l2, floors), value, error = penalty, 0.0, 0.0
+    (l1, l2, floors, _), value, error = penalty, 0.0, 0.0
     for k in range(len(coefs)):
         for j in range(len(l1)):
             coef = coefs[k, j]

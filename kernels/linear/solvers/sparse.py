@@ -13,7 +13,7 @@ from scipy import sparse
 from ...runtime import Floats, Indices, aligned_empty, jit, readonly
 from ...simd import copy_transposed, fetch, fma, lanes, load, put, splat, store
 from .samples import Samples, weigh
-from .tables import Table, add_up
+from .tables import NotFiniteError, Table, add_up
 
 Stored: TypeAlias = tuple[Floats, Indices, Indices]
 """The values, columns and row starts of a CSR array."""
@@ -168,7 +168,9 @@ class SparseTable(Table):
         super().__init__(X.shape, weights, np.dtype(np.float64))
         self._one, self.centre = float(has_intercept), np.zeros(X.shape[1])
         self._adopt(canonical(X))
-        is_offset = self.sums[:-1] ** 2 > 0.8 * self.total_weight * self.squares[:-1]
+        if not np.isfinite(self.squares).all():
+            raise NotFiniteError
+        is_offset = self.sums[:-1] / self.total_weight * self.sums[:-1] > 0.8 * self.squares[:-1]
         if centred and is_offset.any():
             counts = np.bincount(X.indices, minlength=X.shape[1])
             columns = np.flatnonzero(is_offset & (2 * counts > self.n_rows))

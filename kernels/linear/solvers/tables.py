@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...primitives.stripes import accumulate
-from ...runtime import Floats, Indices, aligned_empty
+from ...runtime import Floats, Indices, aligned_empty, jit
 from .samples import Samples
 
 RowWeights: TypeAlias = Callable[[slice], Floats]
@@ -21,6 +21,18 @@ RowWeights: TypeAlias = Callable[[slice], Floats]
 LONGEST_CHUNK = 320  # Not a power of two, so that columns do not compete for cache sets.
 WIDEST_VECTOR = 64
 WEIGHTS_AT_ONCE = 1 << 16
+
+
+class NotFiniteError(ArithmeticError):
+    """The data holds NaN or infinity, or its squares overflow."""
+
+
+@jit(compact=True)
+def _scale_and_mirror(matrices: Floats, scale: float) -> None:
+    for matrix in matrices:
+        for row in range(len(matrix)):
+            for column in range(row, len(matrix)):
+                matrix[row, column] = matrix[column, row] = scale * matrix[row, column]
 
 
 class Table(ABC):
@@ -85,8 +97,8 @@ class Table(ABC):
 
         time = n_sets * self.length * self.gram_time(size)
         total = add_up(add, (n_sets, size, size), count, time)
-        total *= self.n_chunks / count
-        return np.where(np.tri(size, dtype=bool), total.swapaxes(1, 2), total)
+        _scale_and_mirror(total, self.n_chunks / count)
+        return total
 
 
 def add_up(
