@@ -126,26 +126,19 @@ TABLES = {
     "1,003 x 21 in 2 classes, float64": partial(correlated, 1003, 21, "f8", 2),
     "diamonds 53,940 x 6, float64": data.diamonds,
     "100,003 x 101, float32": partial(correlated, 100_003, 101, "f4"),
-    "100,003 x 45 in 2 classes, float32": partial(correlated, 100_003, 45, "f4", 2),
     "301 x 5,003, float64": partial(correlated, 301, 5003, "f8"),
-    "magic 19,020 x 10, float64": data.magic,
-    "magic standardised, float64": lambda: scaled(data.magic()),
+    "magic standardised 19,020 x 10, float64": lambda: scaled(data.magic()),
     "letter standardised 20,000 x 16, float64": lambda: scaled(data.letter()),
     "flights 327,346 x 6, float64": data.flights,
     "Fashion-MNIST 10,000 x 784, float32": fashion,
     "texts 20,011 x 30,011, sparse": texts,
     "texts in 2 classes, sparse": partial(texts, 2),
-    "texts in 7 classes, sparse": partial(texts, 7),
 }
-SMALL, SMALL_2, DIAMONDS, TALL, TALL_2, WIDE, MAGIC, MAGIC_Z, LETTER, FLIGHTS, FASHION, *rest = (
-    TABLES
-)
-TEXTS, TEXTS_2, TEXTS_7 = rest
+SMALL, SMALL_2, DIAMONDS, TALL, WIDE, MAGIC, LETTER, FLIGHTS, FASHION, TEXTS, TEXTS_2 = TABLES
 LOGISTIC, SEED = "LogisticRegression", {"random_state": 0}
 # The last item is scikit-learn's fastest solver, where that is not its default.
 FITS = [
     ("LinearRegression", {}, SMALL, None),
-    ("LinearRegression", {}, DIAMONDS, None),
     ("Ridge", {}, TALL, None),
     ("Ridge", {}, WIDE, None),
     ("Ridge", {}, TEXTS, None),
@@ -153,29 +146,21 @@ FITS = [
     ("Lasso", {}, DIAMONDS, None),
     ("Lasso", {"alpha": 0.1}, WIDE, None),
     ("Lasso", {"alpha": 1e-5}, TEXTS, None),
-    ("ElasticNet", {"alpha": 0.01}, TALL, None),
     ("LassoCV", {}, SMALL, None),
     (LOGISTIC, {}, SMALL_2, "liblinear"),
     (LOGISTIC, {}, FLIGHTS, "newton-cholesky"),
-    (LOGISTIC, {}, TALL_2, None),
     (LOGISTIC, {}, LETTER, None),
     (LOGISTIC, {"C": 0.01}, FASHION, None),
-    (LOGISTIC, {}, TEXTS_7, None),
     (LOGISTIC, {"l1_ratio": 1}, TEXTS_2, "liblinear"),
-    ("LinearSVC", {}, MAGIC, None),
-    ("LinearSVC", {"loss": "hinge"}, MAGIC_Z, None),
-    ("LinearSVC", {}, TEXTS_7, None),
-    ("SGDClassifier", SEED, LETTER, None),
+    ("LinearSVC", {"loss": "hinge"}, MAGIC, None),
     ("SGDClassifier", SEED | {"loss": "log_loss"}, TEXTS_2, None),
     ("SGDRegressor", SEED | {"eta0": 0.002}, TALL, None),
 ]
 PREDICTIONS = [
     ("Ridge", {}, TALL, None, "predict"),
-    (LOGISTIC, {}, LETTER, None, "predict_proba"),
 ]
 SINGLE_ROWS = [
     ("Ridge", {}, SMALL, None, "one row"),
-    (LOGISTIC, {}, SMALL_2, None, "one row"),
     (LOGISTIC, {}, LETTER, None, "one row"),
 ]
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml.kernels import primitives, runtime
-from fastml.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
+from fastml.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeCV
 
 either_form = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 
@@ -121,6 +121,17 @@ def test_a_warm_start_resumes():
     assert model.n_iter_ > 1 >= model.fit(X, y).n_iter_
     with pytest.raises(ValueError, match="warm_start"):
         model.fit(X[:, :9], y)
+
+
+@either_form
+@pytest.mark.parametrize("model", [Ridge(), Lasso(), RidgeCV(), RidgeCV(cv=3)], ids=repr)
+def test_bad_values_in_a_wide_table_are_named(model, form):
+    X, y = normal(20, 700), normal(20)
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(form(X * 1e200), y)
+    X[3, 2] = np.nan
+    with pytest.raises(ValueError, match="at row 3, column 2"):
+        model.fit(form(X), y)
 
 
 def test_edited_coefficients_are_used():
