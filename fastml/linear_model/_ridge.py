@@ -168,9 +168,9 @@ class LinearRegression(LeastSquares):
         return np.asarray(find()[:n_rows], self.coef_.dtype)
 
     def __getstate__(self) -> dict[str, Any]:
+        getattr(self, "singular_", None)  # A pickle holds the values, not the way to find them.
         state = super().__getstate__()
-        if state.pop("_find_singular", None):
-            state["singular_"] = self.singular_
+        state.pop("_find_singular", None)
         return state
 
 
