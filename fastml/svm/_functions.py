@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._core.gate import Floats, Indices, as_floats, as_matrix, is_sparse
+from fastml._core.gate import Floats, as_floats, as_matrix, is_sparse
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_integer, check_real
 from fastml.kernels import distances, primitives, runtime, svm
@@ -80,23 +80,22 @@ class Kernel(NamedTuple):
         return machines._replace(intercepts=machines.intercepts - weights @ centre)
 
 
-def read_kernel(model: Any, points: Any, rows: Indices) -> Kernel:
-    """The kernel that `model`'s parameters describe, for training on `points[rows]`."""
+def read_kernel(model: Any, points: Any, weights: Floats) -> Kernel:
+    """The kernel that `model`'s parameters describe, for training on these weighted points."""
     name = model.kernel if callable(model.kernel) else check_choice("kernel", model.kernel, NAMES)
     if not isinstance(model.gamma, str):
         gamma = check_real("gamma", model.gamma, at_least=0)
     elif check_choice("gamma", model.gamma, ("scale", "auto")) == "auto":
         gamma = 1 / points.shape[1]
     else:
-        gamma = _scale(points, rows, name == "rbf") if name in ("rbf", "poly", "sigmoid") else 1.0
+        gamma = (
+            _scale(points, weights, name == "rbf") if name in ("rbf", "poly", "sigmoid") else 1.0
+        )
     degree = check_integer("degree", model.degree, at_least=0)
     return Kernel(name, gamma, check_real("coef0", model.coef0), degree)
 
 
-def _scale(points: Any, rows: Indices, ignores_shifts: bool) -> float:
-    weights = primitives.UNWEIGHTED
-    if len(rows) < points.shape[0]:
-        weights = runtime.readonly(np.bincount(rows, minlength=points.shape[0]).astype(np.float64))
+def _scale(points: Any, weights: Floats, ignores_shifts: bool) -> float:
     measure: Any = primitives.measure_sparse if is_sparse(points) else primitives.measure
     moments = measure(points, weights)
     with np.errstate(all="ignore"):

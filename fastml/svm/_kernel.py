@@ -15,7 +15,7 @@ from fastml._core.parameters import Seed, check_choice, check_flag, check_intege
 from fastml._core.progress import progress, warn_not_converged
 from fastml._core.scoring import ClassifierMixin
 from fastml._core.sparse import as_dense_or_csr
-from fastml.kernels import svm
+from fastml.kernels import runtime, svm
 
 from ._functions import Kernel, read_kernel
 from ._predictors import Predictor, predictor_for
@@ -38,7 +38,8 @@ class SVC(ClassifierMixin, OneReadEstimator):
         A callable takes two matrices of points, and returns their kernel matrix.
     degree : int, default=3
     gamma : "scale", "auto" or float, default="scale"
-        "scale" is ``1 / (n_features * X.var())``, and "auto" is ``1 / n_features``.
+        "scale" is ``1 / (n_features * X.var())``, under the sample weights. "auto" is
+        ``1 / n_features``.
     coef0 : float, default=0.0
         The constant in "poly" and "sigmoid".
     shrinking : bool, default=True
@@ -139,8 +140,13 @@ class SVC(ClassifierMixin, OneReadEstimator):
             Multiplies `C` for each row.
         """
         points = self._read(X, reset=True)
-        settings, classes = self._settings(points.shape[0]), self._sort(points, y, sample_weight)
-        kernel = read_kernel(self, points, classes.rows)
+        settings, weights = (
+            self._settings(points.shape[0]),
+            as_weights(sample_weight, points.shape[0]),
+        )
+        classes, shares = self._sort(y, weights), np.zeros(len(weights))
+        shares[classes.rows] = weights[classes.rows] / weights.max()
+        kernel = read_kernel(self, points, runtime.readonly(shares))
         n_classes = len(self.classes_)
         require_memory(8 * n_classes * (2 * len(classes.rows) + 4 * n_classes), "The coefficients")
         with progress(self.verbose, n_classes * (n_classes - 1) // 2, "Pairs") as advance:
@@ -202,10 +208,9 @@ class SVC(ClassifierMixin, OneReadEstimator):
             cache_bytes=min(check_real("cache_size", self.cache_size, above=0), 1e9) * 2**20,
         )
 
-    def _sort(self, points: Any, y: Data, sample_weight: Data) -> svm.Classes:
+    def _sort(self, y: Data, weights: Floats) -> svm.Classes:
         """Set `classes_`, and list the rows that have any weight by class."""
-        classes, codes = encode_labels(as_labels(y, points.shape[0]))
-        weights = as_weights(sample_weight, len(codes))
+        classes, codes = encode_labels(as_labels(y, len(weights)))
         class_weights = weigh_classes(self.class_weight, classes, codes, weights)
         with np.errstate(over="ignore"):
             costs = check_real("C", self.C, above=0, allow_infinite=True) * np.where(

@@ -44,7 +44,12 @@ def test_the_model_is_libsvms(options, n_classes):
     if options.get("kernel") == "precomputed":
         X, queries = X @ X.T, queries @ X.T
     weights = None if "break_ties" in options else 1 + np.arange(120) % 3
-    ours, theirs = (cls(tol=1e-9, **options).fit(X, y, weights) for cls in (SVC, peer.SVC))
+    ours, repeated = (
+        SVC(tol=1e-9, **options).fit(X, y, weights),
+        X.repeat(1 if weights is None else weights, axis=0),
+    )
+    scale = {"gamma": 1 / (X.shape[1] * repeated.var())}  # Its own "scale" ignores the weights.
+    theirs = peer.SVC(tol=1e-9, **scale | options).fit(X, y, weights)
     for name in "support_", "n_support_", "classes_", "class_weight_", "shape_fit_":
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=2e-3)  # It caches in float32.
