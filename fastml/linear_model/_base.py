@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from fastml._core.gate import Array, Data, Floats, as_floats, as_vector, check_finite, locate
+from fastml._core.gate import (
+    KERNEL_DTYPES,
+    Array,
+    Data,
+    Floats,
+    as_floats,
+    as_vector,
+    check_finite,
+    locate,
+)
 from fastml._core.labels import as_labels, as_targets
 from fastml._core.one_read import OneReadEstimator
 from fastml._core.packing import packed
@@ -15,7 +24,6 @@ from fastml._core.scoring import RegressorMixin
 from fastml.kernels import linear, runtime
 
 FEW_VALUES = 1 << 15
-FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 class LinearModel(OneReadEstimator):
@@ -64,7 +72,7 @@ class LinearModel(OneReadEstimator):
             type(X) is np.ndarray
             and X.shape[1:] == (state.get("n_features_in_"),)
             and 0 < X.size <= FEW_VALUES
-            and X.dtype in FLOATS
+            and X.dtype in KERNEL_DTYPES
             and X.flags.c_contiguous
             and "feature_names_in_" not in state
         )
@@ -83,7 +91,7 @@ class LinearModel(OneReadEstimator):
         coefs, bias = np.asarray(self.coef_), self.intercept_
         if coefs.size != self.n_features_in_:
             return self._map()
-        coefs = coefs.ravel() if coefs.dtype in FLOATS else coefs.astype(np.float64).ravel()
+        coefs = coefs.ravel() if coefs.dtype in KERNEL_DTYPES else coefs.astype(np.float64).ravel()
         return linear.Plane(
             coefs, float(bias if isinstance(bias, float) else np.asarray(bias).item())
         )

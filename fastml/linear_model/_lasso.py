@@ -1,5 +1,6 @@
 """Least squares with an L1 penalty, alone or with an L2 one."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,20 @@ from fastml.kernels import linear, primitives
 from ._base import LinearRegressor
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SparseRegressor(LinearRegressor):
     """Minimises half the mean squared error plus alpha times an elastic net."""
 
-    max_iter: int
-    tol: float
-    positive: bool
-    selection: str
-    n_iter_: Any
+    l1_ratio: Data = 0.5
+    fit_intercept: bool = True
+    precompute: Data = False
+    max_iter: int = 1000
+    copy_X: bool = True
+    tol: float = 1e-4
+    positive: bool = False
+    random_state: Seed = None
+    selection: str = "cyclic"
+    penalty_weights: Data = None
 
     def _limits(self) -> tuple[float, int]:
         check_choice("selection", self.selection, ["cyclic", "random"])
@@ -56,7 +63,8 @@ class SparseRegressor(LinearRegressor):
         )
         gaps = np.array([path.gaps[0] for path in paths]) / method.total_weight
         n_iter = [int(path.n_iter[0]) for path in paths]
-        self.dual_gap_, self.n_iter_ = (gaps[0], n_iter[0]) if len(paths) == 1 else (gaps, n_iter)
+        self.dual_gap_ = gaps[0] if len(paths) == 1 else gaps
+        self.n_iter_ = n_iter[0] if len(paths) == 1 else n_iter
 
     def _shortfall(self, method: Any, target: int, gap: float, n_iter: int) -> tuple[float, float]:
         """The gap and what `tol` allows, for the mean objective, or zeros if all is well."""
@@ -74,6 +82,7 @@ class SparseRegressor(LinearRegressor):
             )
 
 
+@dataclass(repr=False, eq=False)
 class ElasticNet(SparseRegressor):
     """Least squares with both penalties.
 
@@ -117,34 +126,9 @@ class ElasticNet(SparseRegressor):
     array([1., 0.])
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Data = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Seed = None,
-        selection: str = "cyclic",
-        penalty_weights: Data = None,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.penalty_weights = penalty_weights
+    alpha: float = 1.0
+    _: KW_ONLY
+    warm_start: bool = False
 
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
@@ -165,6 +149,7 @@ class ElasticNet(SparseRegressor):
         return sparse.csr_array(np.atleast_2d(self.coef_))
 
 
+@dataclass(repr=False, eq=False)
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty: minimises ½ mean (y - f(x))² + alpha Σ |coef|.
 
@@ -183,31 +168,4 @@ class Lasso(ElasticNet):
     array([1.5, 0. ])
     """
 
-    l1_ratio = 1.0
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Data = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Seed = None,
-        selection: str = "cyclic",
-        penalty_weights: Data = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.penalty_weights = penalty_weights
+    l1_ratio: float = field(default=1.0, init=False)

@@ -1,5 +1,6 @@
 """The lasso and the elastic net, with their penalty chosen by cross-validation."""
 
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Data, Floats
 from fastml._core.memory import require_memory
 from fastml._core.parallel import threads_for_jobs
-from fastml._core.parameters import Seed, check_choice, check_integer, check_real
+from fastml._core.parameters import check_choice, check_integer, check_real
 from fastml._core.progress import progress
 from fastml._core.selection import RULES, choose_model
 from fastml.kernels import linear, primitives, runtime
@@ -21,6 +22,7 @@ from ._ridge_cv import make_folds
 least_squares = linear.solvers.least_squares
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCV(SparseRegressor):
     """`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
@@ -64,42 +66,13 @@ class ElasticNetCV(SparseRegressor):
 
     _takes_many_targets = False
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Data = 0.5,
-        eps: float = 1e-3,
-        alphas: Data = 100,
-        fit_intercept: bool = True,
-        precompute: Data = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        cv: Any = None,
-        copy_X: bool = True,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Seed = None,
-        selection: str = "cyclic",
-        rule: str = "min",
-        penalty_weights: Data = None,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.cv = cv
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.rule = rule
-        self.penalty_weights = penalty_weights
+    eps: float = 1e-3
+    alphas: Data = 100
+    precompute: Data = "auto"
+    cv: Any = None
+    verbose: int = 0
+    n_jobs: int | None = None
+    rule: str = "min"
 
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
@@ -180,6 +153,7 @@ class ElasticNetCV(SparseRegressor):
         return np.moveaxis(np.array(errors), 0, 2)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LassoCV(ElasticNetCV):
     """`Lasso`, with `alpha` chosen by cross-validation.
 
@@ -198,39 +172,4 @@ class LassoCV(ElasticNetCV):
     array([2., 0., 0.])
     """
 
-    l1_ratio = 1.0
-
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Data = 100,
-        fit_intercept: bool = True,
-        precompute: Data = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        copy_X: bool = True,
-        cv: Any = None,
-        verbose: int = False,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Seed = None,
-        selection: str = "cyclic",
-        rule: str = "min",
-        penalty_weights: Data = None,
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.rule = rule
-        self.penalty_weights = penalty_weights
+    l1_ratio: float = field(default=1.0, init=False)
