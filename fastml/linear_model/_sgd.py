@@ -146,7 +146,7 @@ class SGDClassifier(StochasticModel, LinearClassifier):
             for code, weight in positives
         ]
         with threads_for_jobs(self.n_jobs):
-            self._descend(self._checked_rows(X), problems, is_partial)
+            self._descend(X, problems, is_partial)
         return self
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
@@ -209,6 +209,7 @@ class SGDRegressor(StochasticModel, LinearRegressor):
 
     _losses: ClassVar[dict[str, int]] = REGRESSION_LOSSES
     _aggressive_loss: ClassVar[str] = "epsilon_insensitive"
+    _cuts_steps: ClassVar[bool] = True
     _takes_many_targets = False
 
     loss: str = field(default="squared_error", kw_only=False)
@@ -240,8 +241,6 @@ class SGDRegressor(StochasticModel, LinearRegressor):
         return self._learn(rows, is_partial=True)
 
     def _learn(self, rows: linear.solvers.Regression, *, is_partial: bool) -> Self:
-        self._descend(
-            self._checked_rows(rows.X), [sgd.Labels(rows.Y.ravel(), rows.weights)], is_partial
-        )
+        self._descend(rows.X, [sgd.Labels(rows.Y.ravel(), rows.weights)], is_partial)
         self.coef_ = self.coef_[0]
         return self

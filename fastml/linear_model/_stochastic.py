@@ -47,9 +47,37 @@ SCHEDULES = {
     "pa2": sgd.AGGRESSIVE_SOFT,
 }
 # Only these have slopes without bound, so that too long a step feeds on itself.
-UNSTABLE = losses.SQUARED, losses.SQUARED_HINGE, losses.SQUARED_INSENSITIVE
-BLOW_UP = 1e4  # Times the mean square of the targets.
+CURVATURES = {losses.SQUARED: 1.0, losses.SQUARED_HINGE: 2.0, losses.SQUARED_INSENSITIVE: 2.0}
+BLOW_UP = 1e4  # A classifier's mean loss.
+# How much too long a regression's steps may still be: at the end of a fit, and within a batch.
+LAST_OVERSHOOT, BATCH_OVERSHOOT = 2, 100
+FAR = 5  # Scaled columns have means well below this.
 SPARSE_INTERCEPT_SHARE = 0.01  # Its column is far denser than the rest.
+
+
+def _about(centre: Floats, models: Floats) -> Floats:
+    """The same models, each its coefficients and then its intercept, for rows less `centre`."""
+    if not centre.any():
+        return models
+    return np.column_stack([models[:, :-1], models[:, -1] + (models[:, :-1] * centre).sum(axis=1)])
+
+
+def _refuse_divergence(
+    runs: list[Any], settings: linear.solvers.sgd.Settings, is_partial: bool, dtype: np.dtype[Any]
+) -> None:
+    worst = max(run.state["last_loss"] for run in runs)
+    most = BLOW_UP if settings.loss in CURVATURES and not settings.curvature else math.inf
+    cut = runs[0].state["last_cut"]
+    if cut > math.log(BATCH_OVERSHOOT if is_partial else LAST_OVERSHOOT):
+        symptom = f"the last steps were {math.exp(min(cut, 700)):.2g} times too long"
+    elif not (worst < most and all(abs(run.mean()).max() < np.finfo(dtype).max for run in runs)):
+        symptom = f"the mean loss reached {worst:.3g}"
+    else:
+        return
+    raise ValueError(
+        f"Training diverged: {symptom}. Scale the columns, as StandardScaler does, or use "
+        "learning_rate='invscaling' with a smaller eta0."
+    )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -58,6 +86,7 @@ class StochasticModel(LinearModel):
 
     _losses: ClassVar[dict[str, int]]
     _aggressive_loss: ClassVar[str]
+    _cuts_steps: ClassVar[bool] = False
 
     loss: str
     penalty: str | None = "l2"
@@ -100,6 +129,7 @@ class StochasticModel(LinearModel):
         return sgd.Settings(
             loss=loss,
             width=check_real("epsilon", self.epsilon, at_least=0) * (self.loss != "absolute_error"),
+            curvature=CURVATURES.get(loss, 0.0) * self._cuts_steps,
             l1=strength * share,
             l2=strength * (1 - share),
             schedule=schedule,
@@ -126,13 +156,15 @@ class StochasticModel(LinearModel):
             intercepts = as_start(intercept_init, "intercept_init", (n_outputs,))
         self.coef_, self.intercept_, self.t_ = coefs, intercepts, 1.0
         self._iterates: Floats | None = None
-        self._target_size = 0.0
+        self._centre: Floats | None = None
 
     def _descend(self, X: Any, problems: list[linear.solvers.sgd.Labels], is_partial: bool) -> None:
         """Move the coefficients of each problem: by one epoch, or until progress stops."""
         settings, random = self._settings(X), check_random_state(self.random_state)
         max_iter = 1 if is_partial else check_integer("max_iter", self.max_iter, at_least=1)
-        rows, weights = linear.solvers.as_rows(X), problems[0].weights
+        weights = problems[0].weights
+        X, centre = self._centred(X, weights)
+        rows = linear.solvers.as_rows(X)
         order = np.flatnonzero(weights) if len(weights) else np.arange(X.shape[0])
         validate = None
         if check_flag("early_stopping", self.early_stopping):
@@ -142,6 +174,7 @@ class StochasticModel(LinearModel):
         shape = len(problems), self.n_features_in_
         means = np.column_stack([as_start(self.coef_, "coef_", shape), self.intercept_])
         iterates = means if self._iterates is None else self._iterates
+        iterates, means = _about(centre, iterates), _about(centre, means)
         runs = [
             sgd.Descender(
                 rows,
@@ -165,38 +198,42 @@ class StochasticModel(LinearModel):
                     for run, labels in running:
                         run.judge(-validate(run.mean(), labels))
                 advance(loss=np.mean([run.state["last_loss"] for run in runs]))
-        self._keep(runs, X, problems[0], settings)
+        _refuse_divergence(runs, settings, is_partial, dtype := primitives.float_type(X))
+        self._keep(runs, centre, dtype)
         if not (is_partial or self.tol is None or all(run.state["has_converged"] for run in runs)):
             warn_not_converged(
                 f"{type(self).__name__} reached max_iter={max_iter} while its mean loss, "
                 f"{max(run.state['last_loss'] for run in runs):.4g}, was still falling."
             )
 
-    def _keep(
-        self, runs: list[Any], X: Any, labels: Any, settings: linear.solvers.sgd.Settings
-    ) -> None:
-        size = 1.0 if labels.positive >= 0 else float(np.square(labels.targets).mean())
-        self._target_size = max(self._target_size, size)
-        worst, dtype = max(run.state["last_loss"] for run in runs), primitives.float_type(X)
+    def _keep(self, runs: list[Any], centre: Floats, dtype: np.dtype[Any]) -> None:
         means = np.array([run.mean() for run in runs])
-        has_blown_up = settings.loss in UNSTABLE and worst > BLOW_UP * (self._target_size or 1)
-        if has_blown_up or not (math.isfinite(worst) and abs(means).max() < np.finfo(dtype).max):
-            raise ValueError(
-                f"Training diverged: the mean loss reached {worst:.3g}. Scale the columns, as "
-                "StandardScaler does, or use learning_rate='invscaling' with a smaller eta0."
-            )
-        self.coef_, self.intercept_ = means[:, :-1].astype(dtype), means[:, -1].astype(dtype)
-        self._iterates = np.array([run.iterate() for run in runs]) if self.average else None
+        self._adopt(means[:, :-1], centre, means[:, -1], dtype)
+        self._iterates = None
+        if self.average:
+            self._iterates = _about(-centre, np.array([run.iterate() for run in runs]))
         self.n_iter_ = int(max(run.state["epoch"] for run in runs))
         self.t_ = float(max(run.state["step"] for run in runs))
 
-    def _checked_rows(self, X: Any) -> Any:
-        """The kernel reads rows in any order, so they are converted and checked first."""
-        if is_sparse(X):
-            return X
-        X = runtime.readonly(np.require(X, primitives.float_type(X), ["C", "A"]))
-        check_finite(X, "X")
-        return X
+    def _centred(self, X: Any, weights: Floats) -> tuple[Any, Floats]:
+        """The checked rows less a centre, and that centre, which the first batch chooses.
+
+        Steps overshoot on a column far from zero, and the intercept can take its mean at no cost.
+        """
+        magnitude = 0.0
+        if not is_sparse(X):
+            X = runtime.readonly(np.require(X, primitives.float_type(X), ["C", "A"]))
+            magnitude = check_finite(X, "X")
+        if self.t_ == 1 and self.fit_intercept and magnitude > FAR:
+            moments = self._checked(primitives.measure(X, weights), X)
+            is_far = abs(moments.means) > np.maximum(FAR, 2 * np.sqrt(moments.variances))
+            if is_far.any():
+                self._centre = (moments.means * is_far)[0].astype(X.dtype)
+        if self._centre is None or is_sparse(X):
+            return X, np.zeros(1)
+        return runtime.readonly(np.subtract(X, self._centre, dtype=X.dtype)), self._centre.astype(
+            np.float64
+        )
 
     def _hold_out(
         self, X: Any, labels: Any, order: Indices, random: np.random.RandomState

@@ -152,6 +152,26 @@ def test_divergence_advises_scaling(model, early_stopping):
         clone(model).set_params(early_stopping=early_stopping).fit(X * 1000, y)
 
 
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("cls", [SGDRegressor, SGDClassifier])
+def test_sgd_ignores_a_far_offset(cls, average):
+    X, y = sample(300, 3)
+    X -= X.mean(axis=0)
+    moved = X + np.array([1e4, 0, -100])
+    near, far = (cls(random_state=0, average=average) for _ in range(2))
+    for model, rows in (near, X), (far, moved):
+        model.fit(rows, y).partial_fit(rows[:1], y[:1]).partial_fit(rows[:50], y[:50])
+    assert_allclose(far.coef_, near.coef_, atol=1e-6)
+    assert_allclose(far.predict(moved), near.predict(X), atol=1e-6)
+
+
+def test_sgd_regression_survives_first_steps_that_overshoot():
+    X, _ = sample(300, 1000)
+    assert SGDRegressor(random_state=0).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.99
+    with pytest.raises(ValueError, match="times too long"):
+        SGDRegressor().partial_fit(X * 100, X[:, 0])
+
+
 def test_early_stopping_and_the_cap_on_epochs():
     X, y = sample(900, 4, 3, noise=0.1)
     model = SGDClassifier(early_stopping=True, random_state=0).fit(X, y)

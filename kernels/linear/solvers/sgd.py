@@ -4,6 +4,9 @@ A step touches only the row's own columns. For that, the coefficients are kept a
 vector v, so that the L2 penalty changes one number. Their sum over the steps, for averaging, is
 `mass` times v less a vector of lags. The L1 penalty is Tsuruoka, Tsujii and Ananiadou's: each
 coefficient pays what it has come to owe when its column is next seen.
+
+Under a quadratic loss, a step removes a share of its row's error: rate · weight · |x|² times the
+loss's curvature. Above 1 it overshoots, and above 2 the errors grow.
 """
 
 import math
@@ -35,18 +38,20 @@ WORK_PER_CALL = 2e7  # Dense values.
 STEEPEST, LEAST_SCALE, LEAST_RATE = 1e12, 1e-6, 1e-6
 BATCH = 64  # Rates worked out at once.
 
-STATE = np.dtype(
-    [
-        (name, "f8")
-        for name in ("step", "rate", "intercept", "intercepts", "owed", "loss", "last_loss", "best")
-    ]
-    + [(name, "i8") for name in ("position", "epoch", "n_stalls", "has_converged")]
-)
+REALS = "step", "rate", "intercept", "intercepts", "owed", "loss", "last_loss", "best"
+COUNTS = "position", "epoch", "n_stalls", "has_converged"
+CUTS = (
+    "cuts",
+    "last_cut",
+)  # The logarithm of what steps were divided by: a sum, and an epoch's mean.
+STATE = np.dtype([(name, "f8") for name in REALS + CUTS] + [(name, "i8") for name in COUNTS])
 
 
 class Settings(NamedTuple):
     loss: int
     width: float
+    curvature: float
+    """If above 0, that of the loss, and steps are cut short of overshooting."""
     l1: float
     l2: float
     schedule: int
@@ -130,6 +135,12 @@ def _take_steps(
             square = rows.row_square(row)
             is_soft = settings.schedule == AGGRESSIVE_SOFT
             length = value / (square + 0.5 / rate) if is_soft else min(rate, value / square)
+        elif settings.curvature > 0 and slope != 0:
+            square = rows.row_square(row) + settings.intercept_share
+            share = rate * weight * settings.curvature * square
+            if share > 1:
+                length = rate / share
+                state["cuts"] += math.log(share)
         scale *= max(0.0, 1 - rate * settings.l2)
         if scale < LEAST_SCALE:
             _settle(vectors, scale, mass, settings)
@@ -183,6 +194,7 @@ def _run(
         n_steps, state["position"] = n_steps - (stop - start), stop % len(order)
         if stop == len(order):
             state["last_loss"], state["loss"] = state["loss"] / total_weight, 0
+            state["last_cut"], state["cuts"] = state["cuts"] / len(order), 0
             state["epoch"] += 1
             if not math.isfinite(penalty + state["last_loss"] + state["intercept"]):
                 state["last_loss"], state["has_converged"] = math.inf, True
