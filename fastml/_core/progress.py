@@ -6,12 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 PACKAGE = str(Path(__file__).parents[1])
+VERBOSITY = int, np.integer, np.bool_, type(None)
 
 
 @contextmanager
 def progress(verbose: object, total: int | None, title: str) -> Iterator[Callable[..., None]]:
     """Yield `advance(steps=1, **figures)`, which draws a bar if `verbose`."""
+    if not isinstance(verbose, VERBOSITY):
+        raise ValueError(f"verbose must be True, False or an integer; got {verbose!r}.")
     if not verbose:
         yield lambda steps=1, **figures: None
         return

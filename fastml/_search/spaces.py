@@ -154,7 +154,10 @@ def _standardised(sample: Sample, option: str) -> tuple[Floats, Floats]:
     scores /= np.where(peaks > 0, peaks, 1)  # So that no square overflows or vanishes.
     spreads = scores.std(axis=0, ddof=1)
     scores /= np.where(peaks > 0, spreads, 1)
-    return scores, 1 / np.where(peaks > 0, peaks * spreads, math.inf)
+    spreads = np.where(peaks > 0, peaks * spreads, math.inf)
+    if spreads.min() < 1e-300:
+        raise ValueError(f"Column {spreads.argmin()} varies too little to divide by its spread.")
+    return scores, 1 / spreads
 
 
 def seuclidean(sample: Sample, *, V: Data = None) -> Space:
@@ -229,11 +232,11 @@ def make_space(metric: object, options: Mapping[str, Any], sample: Sample) -> Sp
     return build(sample, **options)
 
 
-def plain_options(options: object) -> dict[str, Any]:
+def plain_options(options: object, name: str = "metric_params") -> dict[str, Any]:
     """A copy in numbers and arrays alone, for a model to keep and pickle."""
     if not isinstance(options, Mapping):
-        raise ValueError(f"The metric's options must be a dict; got {options!r}.")
+        raise ValueError(f"{name} must be a dict; got {options!r}.")
     return {
-        name: value if value is None or np.isscalar(value) else as_floats(value, name).copy()
-        for name, value in options.items()
+        key: value if value is None or np.isscalar(value) else as_floats(value, key).copy()
+        for key, value in options.items()
     }

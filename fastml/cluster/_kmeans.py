@@ -139,7 +139,11 @@ class KMeans(_CentreClusterer):
     def score(self, X: Data, y: Data = None, sample_weight: Data = None) -> float:
         """Minus the inertia of `X` around the fitted centres."""
         losses = self._losses(X)
-        return -float((as_weights(sample_weight, len(losses)) * losses).sum())
+        if sample_weight is not None:
+            weights = as_weights(sample_weight, len(losses))
+            losses = losses[weights > 0] * weights[weights > 0]
+        with np.errstate(over="ignore"):
+            return -float(losses.sum())
 
     def _losses(self, X: Data) -> Floats:
         labels, points, centres, scale = self._assign(*self._in_own_space(*self._read_fitted(X)))

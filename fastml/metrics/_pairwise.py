@@ -11,7 +11,7 @@ from fastml._core.memory import require_memory
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_integer
 from fastml._search.indexes import make_index
-from fastml._search.spaces import Sample, make_space
+from fastml._search.spaces import Sample, make_space, plain_options
 from fastml.kernels import distances, kmeans
 
 
@@ -139,7 +139,8 @@ def pairwise_distances_argmin_min(
     >>> pairwise_distances_argmin_min([[0], [9]], [[10], [2]])
     (array([1, 0]), array([2., 1.]))
     """
-    sample, options = _read(X, Y, None), dict(metric_kwargs or {})
+    sample = _read(X, Y, None)
+    options = {} if metric_kwargs is None else plain_options(metric_kwargs, "metric_kwargs")
     queries, points = sample.parts[0], sample.parts[-1]
     if check_integer("axis", axis, at_least=0, at_most=1) == 0:
         queries, points = points, queries

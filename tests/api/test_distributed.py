@@ -14,10 +14,11 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import make_pipeline
 
 import fastml
-from fastml import cluster, distributed, neighbors
+from fastml import cluster, distributed, ensemble, neighbors
 from fastml.distributed import _dataset, _table
 from fastml.kernels.runtime import thread_count
 from fastml.model_selection import cross_validate
@@ -212,6 +213,20 @@ def test_folds_spread_over_the_workers_with_one_thread_each(client):
         found = cross_validate(cluster.KMeans(), X, scoring=where)
     assert set(found["test_process"]) <= set(client.run(os.getpid).values())
     assert set(found["test_threads"]) == {1}
+
+
+def test_an_ensembles_members_are_fitted_on_the_workers(client):
+    class Witness(DummyRegressor):
+        def fit(self, X, y, sample_weight=None):
+            self.process_ = os.getpid()
+            return self
+
+    forest = ensemble.RandomForestRegressor(5, random_state=0)
+    with joblib.parallel_config("dask"):
+        members = ensemble.BaggingRegressor(Witness(), 4).fit(X, Y).estimators_
+        found = clone(forest).fit(X, Y).predict(X)
+    assert {member.process_ for member in members} <= set(client.run(os.getpid).values())
+    assert_array_equal(found, forest.fit(X, Y).predict(X))
 
 
 def test_files_several_times_the_memory_limit(client, tmp_path):

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+import re
 import subprocess
 import sys
 
@@ -9,31 +10,99 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
-from tests.catalogue import CLASSES, ESTIMATORS, LABELS, X, answers, fitted, make
+from fastml.preprocessing import StandardScaler
+from tests.catalogue import (
+    CLASSES,
+    ESTIMATORS,
+    LABELS,
+    X,
+    answers,
+    arrays_in,
+    assert_same,
+    fitted,
+    make,
+    read,
+    y_for,
+)
 
 every_estimator = pytest.mark.parametrize("cls", ESTIMATORS)
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
+SAMPLE_OR_VOTE = "(Bagging|RandomForest|SGD|KNeighbors)(Classifier|Regressor)|(Bisecting)?KMeans"
+REPEATED_ROWS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+
+
 def waivers(estimator):
     reason = "For an estimator that samples or votes, a weight is not a repeated row."
-    samples_or_votes = {"random_state", "n_neighbors"} & set(estimator.get_params())
-    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    waived = dict.fromkeys(checks, reason) if samples_or_votes else {}
-    if type(estimator).__name__ == "SGDRegressor":
-        unscaled = "check_fit_idempotent", "check_fit_check_is_fitted", "check_n_features_in"
-        waived |= dict.fromkeys(unscaled, "It diverges on columns near 100, which is an error.")
-    return waived
+    is_waived = re.fullmatch(SAMPLE_OR_VOTE, type(estimator).__name__)
+    return dict.fromkeys(REPEATED_ROWS, reason) if is_waived else {}
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(list(map(make, ESTIMATORS)), expected_failed_checks=waivers)
+@parametrize_with_checks(
+    list(map(make, ESTIMATORS)), expected_failed_checks=waivers, xfail_strict=True
+)
 def test_scikit_learn_checks(estimator, check):
+    if check.func.__name__ in REPEATED_ROWS and "tol" in estimator.get_params():
+        estimator = clone(estimator).set_params(tol=1e-12)  # The check compares to 1e-7.
     check(estimator)
+
+
+@every_estimator
+def test_a_grid_search_over_a_pipeline_ends_as_a_plain_fit(cls):
+    pipeline = Pipeline([("scale", StandardScaler(with_mean=False)), ("model", make(cls))])
+    search = GridSearchCV(
+        pipeline,
+        {"scale__with_std": [True, False]},
+        scoring=lambda *_: 0,
+        error_score="raise",
+        cv=2,
+    )
+    best = search.fit(X, y_for(make(cls), X)).best_estimator_
+    scaled = best[0].transform(X)
+    assert_array_equal(answers(best[-1], scaled), answers(fitted(cls, scaled), scaled))
+
+
+@every_estimator
+def test_a_clone_is_unfitted_and_fits_the_same(cls):
+    model = fitted(cls)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(twin := clone(model))
+    assert_array_equal(answers(twin.fit(X, y_for(twin, X)), X), answers(model, X))
+
+
+@pytest.mark.parametrize("cls", [cls for cls in ESTIMATORS if hasattr(cls, "transform")])
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_set_output_gives_a_named_frame(cls, library):
+    frame = library.DataFrame(dict(zip("abc", X.T, strict=True)))
+    model = make(cls).set_output(transform=library.__name__)
+    for output in model.fit_transform(frame, y_for(model, X)), model.transform(frame):
+        assert isinstance(output, library.DataFrame)
+        assert list(output.columns) == list(model.get_feature_names_out())
+        assert_allclose(output.to_numpy(), fitted(cls).transform(X), atol=1e-12)
+
+
+@every_estimator
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_columns_are_held_to_their_names(cls, library):
+    frame = library.DataFrame(dict(zip("abc", X.T, strict=True)))
+    model = make(cls)
+    model.fit(frame, library.Series(y_for(model, X)))
+    assert list(model.feature_names_in_) == list("abc")
+    assert_same(arrays_in(read(model, frame)), arrays_in(read(fitted(cls), X)))
+    if read(model, frame):
+        with pytest.raises(ValueError, match="same order"):
+            read(model, frame[list("cab")])
 
 
 @every_estimator

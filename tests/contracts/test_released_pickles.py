@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 
-from fastml import mdp, neighbors
+from fastml import mdp, model_selection, neighbors
 from fastml._core.persistence import FORMAT
-from tests.catalogue import ESTIMATORS, X, answers, fitted
+from tests.catalogue import CLASSES, ESTIMATORS, X, answers, build, fitted, read
 
 FOLDER = Path(__file__).parents[1] / "pickles"
 
@@ -34,10 +34,25 @@ KINDS = {name_of(cls): (partial(fitted, cls), answers) for cls in ESTIMATORS} | 
     "KDTree": (lambda: neighbors.KDTree(X, w=[1, 2, 3]), lambda tree, data: tree.query(data, 2)),
     "MDP": (shop, lambda model, _: mdp.solve(model, tol=1e-10).values),
     "Solution": (lambda: mdp.solve(shop()), lambda solution, _: solution.q_values),
+    "Episodes": (partial(build, mdp.simulate, X[:9], max_steps=5), lambda episodes, _: episodes[3]),
     "QLearning": (
         lambda: mdp.QLearning(n_episodes=9, random_state=0).fit(shop()),
         lambda learner, _: learner.q_values_,
     ),
+    "Sarsa": (partial(build, mdp.Sarsa, X[:9]), lambda learner, _: learner.q_values_),
+    "TemporalDifference": (
+        partial(build, mdp.TemporalDifference, X[:9]),
+        lambda learner, _: learner.values_,
+    ),
+    "Selection": (
+        partial(build, model_selection.select_model, X),
+        lambda selection, data: selection.best_estimator.predict(data) + selection.best_value,
+    ),
+}
+KINDS |= {
+    cls.__name__: (partial(build, cls, X), lambda change, data: read(change, data)["__call__"][0])
+    for cls in CLASSES.values()
+    if "__call__" in vars(cls)
 }
 
 
@@ -46,7 +61,7 @@ def path_for(name):
 
 
 def test_every_kind_is_stored():
-    assert [name for name in KINDS if not path_for(name).exists()] == []
+    assert [name for name in map(name_of, CLASSES.values()) if not path_for(name).exists()] == []
 
 
 @pytest.mark.parametrize(
