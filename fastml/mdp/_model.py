@@ -9,6 +9,7 @@ import numpy as np
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, as_vector, is_sparse
 from fastml._core.parameters import check_real
 from fastml._core.persistence import Persistent
+from fastml._core.sparse import as_csr
 from fastml.kernels import bellman, runtime
 
 from . import _readers as readers
@@ -80,7 +81,7 @@ class MDP(Persistent):
         """
         transitions = readers.interleave(P, "P")
         if is_sparse(R):
-            R = tables.as_csr(R, "R").toarray()
+            R = as_csr(R, "R").toarray()
         if readers.holds_sparse(R) or (R := as_floats(R, "R")).ndim == 3:
             R = readers.interleave(R, "R")
         return cls(transitions, R, gamma=gamma, terminal=terminal, start=start)
@@ -166,26 +167,22 @@ class MDP(Persistent):
         return cls.__new__(cls)._store(gamma, draft, start)
 
     def _store(self, gamma: float, draft: readers.Draft, start: Data) -> Self:
-        pairs, terminal, rows, rewards, ends = draft
-        tables.check_actions(pairs, terminal)
+        pairs, audit, rewards, ends = draft
         self._gamma, self._first_pairs, self._pair_actions = gamma, pairs.first, pairs.actions
         self._states, self._actions = pairs.state_labels, pairs.action_labels
-        self._outcomes, n_states = None, len(terminal)
-        if ends is None:
-            tables.check_rewards(pairs, rewards)
-        else:
-            tables.normalize(pairs, rows, n_states)
-            tables.check_rewards(pairs, rewards, rows)
+        self._outcomes, n_states, rows = None, len(self._states), audit.rows
+        if ends is not None:
             # Simulation draws from the outcomes as given. Planning needs only their mean reward.
             self._outcomes = (*rows, rewards, ends)
             rewards = tables.mean_rewards(rows, rewards)
             if ends.any():  # Such outcomes lead to one more, hidden, terminal state.
                 successors = np.where(ends, n_states, rows.successors)
-                rows = bellman.Rows.of(rows.starts, successors, rows.probabilities)
                 n_states += 1
+                audit = bellman.admit_sparse(rows.starts, successors, rows.probabilities, n_states)
                 self._first_pairs = np.append(pairs.first, pairs.first[-1])
-        rows, audit = tables.canonical_rows(pairs, rows, n_states)
-        self._rows, self._rewards, self._defect = tuple(rows), rewards, audit.defect
+        if not audit.is_canonical:
+            audit = bellman.admit_sparse(*audit.rows.merged(n_states), n_states)
+        self._rows, self._rewards, self._defect = tuple(audit.rows), rewards, audit.defect
         if isinstance(start, Mapping):
             start = self._by_number(start, "start")
         self._start = None if start is None else tables.as_start(start, self.n_states)

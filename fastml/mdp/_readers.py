@@ -9,9 +9,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, is_sparse
+from fastml._core.sparse import as_csr
 from fastml.kernels import bellman
 
-from ._tables import MAX_STATES, Pairs, as_csr, as_indices, as_terminal, copy_rows
+from ._tables import (
+    MAX_REWARD,
+    MAX_STATES,
+    Pairs,
+    as_indices,
+    as_terminal,
+    check_actions,
+    check_rewards,
+    check_rows,
+    copy_rows,
+)
 
 Step: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Any, float]]]
 Actions: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]]
@@ -20,13 +31,19 @@ NUMBERS = Real, Decimal, np.bool_
 
 
 class Draft(NamedTuple):
-    """A model whose shapes are sound, and whose numbers are yet to be checked."""
+    """A sound model, whose rows may yet hold zeros, and successors in any order."""
 
     pairs: Pairs
-    terminal: Array
-    rows: bellman.Rows
-    rewards: Floats  # For each pair or, if there are `ends`, for each entry of `rows`.
+    audit: bellman.Audit
+    rewards: Floats  # For each pair or, if there are `ends`, for each entry of the rows.
     ends: Array | None = None
+
+    def checked(self, terminal: Array) -> "Draft":
+        pairs, audit, rewards, ends = self
+        check_actions(pairs, terminal)
+        check_rows(pairs, audit)
+        check_rewards(pairs, rewards, None if ends is None else audit.rows)
+        return self
 
 
 def read_arrays(transitions: Data, rewards: Data, terminal: Data) -> Draft:
@@ -45,7 +62,8 @@ def read_arrays(transitions: Data, rewards: Data, terminal: Data) -> Draft:
         return _read_transition_rewards(matrix, rewards, terminal)
     rewards = np.broadcast_to(rewards.reshape(n_states, -1), (n_states, n_actions))
     pairs, picks = _allowed_pairs(rewards != -np.inf, terminal)
-    return Draft(pairs, terminal, copy_rows(matrix, picks, "transitions"), rewards.ravel()[picks])
+    rewards = rewards.flatten() if picks is None else rewards.ravel()[picks]
+    return Draft(pairs, copy_rows(matrix, picks), rewards).checked(terminal)
 
 
 def _as_pair_matrix(data: Data, name: str) -> tuple[Any, int, int]:
@@ -67,11 +85,11 @@ def _as_pair_matrix(data: Data, name: str) -> tuple[Any, int, int]:
     )
 
 
-def _allowed_pairs(allowed: Array, terminal: Array) -> tuple[Pairs, Indices]:
-    """The pairs in an (S, A) mask, and their flat positions."""
+def _allowed_pairs(allowed: Array, terminal: Array) -> tuple[Pairs, Indices | None]:
+    """The pairs in an (S, A) mask, and their flat positions unless they are all."""
     n_states, n_actions = allowed.shape
     if allowed.all() and not terminal.any():
-        picks, first = np.arange(allowed.size), np.arange(0, allowed.size + 1, n_actions)
+        picks, first = None, np.arange(0, allowed.size + 1, n_actions)
         actions = np.tile(np.arange(n_actions, dtype=np.int32), n_states)
     else:
         allowed = allowed & ~terminal[:, None]
@@ -91,20 +109,21 @@ def _read_transition_rewards(matrix: Any, rewards: Any, terminal: Array) -> Draf
 
     def read(allowed: Array) -> tuple[Draft, Indices]:
         pairs, picks = _allowed_pairs(allowed.reshape(n_states, -1), terminal)
-        rows = copy_rows(matrix, picks, "transitions")
-        sources = np.repeat(picks, np.diff(rows.starts))
+        audit = copy_rows(matrix, numbers := np.arange(len(allowed)) if picks is None else picks)
+        rows = audit.rows
+        sources = np.repeat(numbers, np.diff(rows.starts))
         earned = np.zeros(len(sources))
         if len(sources):  # A bad successor is reported later, with its state and action.
             earned[:] = np.ravel(rewards[sources, rows.successors.clip(0, n_states - 1)])
         earned[rows.probabilities == 0] = 0
-        return Draft(pairs, terminal, rows, earned, np.zeros(len(earned), bool)), sources
+        return Draft(pairs, audit, earned, np.zeros(len(earned), bool)), sources
 
     allowed = np.ravel((rewards == -np.inf).sum(axis=1)) < n_states
     draft, sources = read(allowed)
     if (barred := draft.rewards == -np.inf).any():
         allowed[sources[barred]] = False
         draft, _ = read(allowed)
-    return draft
+    return draft.checked(terminal)
 
 
 def interleave(matrices: Data, name: str) -> Any:
@@ -149,7 +168,19 @@ def read_pairs(
                 f"{name} must have one entry for each of the {n_pairs} rows of transitions; "
                 f"got shape {array.shape}."
             )
-    n_actions = int(actions.max()) + 1
+    if terminal is None:
+        copies = bellman.copy_pairs(states, actions, rewards, n_states, MAX_REWARD)
+        if copies is not None and copies[3] < MAX_STATES:
+            pairs = Pairs(copies[0], copies[1], range(n_states), range(copies[3] + 1))
+            check_rows(pairs, audit := copy_rows(matrix, None))
+            return Draft(pairs, audit, copies[2])
+    return _read_any_pairs(states, actions, matrix, rewards, as_terminal(terminal, n_states))
+
+
+def _read_any_pairs(
+    states: Indices, actions: Indices, matrix: Any, rewards: Floats, terminal: Array
+) -> Draft:
+    n_states, n_actions = len(terminal), int(actions.max()) + 1
     if min(states.min(), actions.min()) < 0 or states.max() >= n_states or n_actions > MAX_STATES:
         at = np.argmax(
             (states < 0) | (states >= n_states) | (actions < 0) | (actions >= MAX_STATES)
@@ -158,15 +189,11 @@ def read_pairs(
             f"Pair {at} has state {states[at]}, action {actions[at]}, but states run from 0 to "
             f"{n_states - 1} and actions from 0 to {MAX_STATES - 1}."
         )
-    terminal = as_terminal(terminal, n_states)
-    first, picks = bellman.group_pairs(states, actions, n_states), np.arange(n_pairs)
-    if first is None or terminal.any() or not rewards.min() > -np.inf:
-        picks = _sort_pairs(states, actions, n_actions)
-        picks = picks[((rewards != -np.inf) & ~terminal[states])[picks]]
-        first = bellman.starts_from(np.bincount(states[picks], minlength=n_states))
-        actions, rewards = actions[picks], rewards[picks]
-    pairs = Pairs(first, actions.astype(np.int32), range(n_states), range(n_actions))
-    return Draft(pairs, terminal, copy_rows(matrix, picks, "transitions"), rewards.copy())
+    picks = _sort_pairs(states, actions, n_actions)
+    picks = picks[((rewards != -np.inf) & ~terminal[states])[picks]]
+    first = bellman.starts_from(np.bincount(states[picks], minlength=n_states))
+    pairs = Pairs(first, actions[picks].astype(np.int32), range(n_states), range(n_actions))
+    return Draft(pairs, copy_rows(matrix, picks), rewards[picks]).checked(terminal)
 
 
 def _sort_pairs(states: Indices, actions: Indices, n_actions: int) -> Indices:
@@ -288,5 +315,5 @@ class _OutcomeTable:
             raise ValueError(f"An outcome of {where} has {self._numbers[at]!r} for a number.")
         chances, successors, rewards, ends = np.array(self._numbers, float).reshape(-1, 4).T.copy()
         successors = np.where(successors % 1 == 0, successors.clip(-1, MAX_STATES), -1)
-        rows = bellman.Rows.of(starts, successors, chances)
-        return Draft(pairs, terminal, rows, rewards, ends != 0)
+        audit = bellman.admit_sparse(*bellman.Rows.of(starts, successors, chances), len(states))
+        return Draft(pairs, audit, rewards, ends != 0).checked(terminal)

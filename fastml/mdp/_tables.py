@@ -90,40 +90,15 @@ def as_start(start: Data, n_states: int) -> Floats:
     return chances / float(total)
 
 
-def as_csr(matrix: Any, name: str) -> Any:
-    """A sparse matrix as CSR with sound row starts. SciPy's own loops trust every index."""
-    if matrix.ndim != 2:
-        raise ValueError(f"{name} must be 2-D if it is sparse; got shape {matrix.shape}.")
-    try:
-        if matrix.format == "coo":
-            matrix = type(matrix)((matrix.data, matrix.coords), matrix.shape)
-        elif matrix.format in ("csc", "bsr"):
-            _check_starts(matrix.indptr, len(matrix.data))
-            matrix = matrix.copy()
-            matrix.check_format(full_check=True)
-        matrix = matrix.tocsr()
-        if len(matrix.indptr) != matrix.shape[0] + 1 or len(matrix.indices) != len(matrix.data):
-            raise ValueError("the lengths of indptr, indices and data do not match its shape")
-        _check_starts(matrix.indptr, len(matrix.data))
-    except ValueError as error:
-        raise ValueError(f"{name} is not a valid sparse matrix: {error}.") from None
-    return matrix
-
-
-def _check_starts(starts: Indices, n_entries: int) -> None:
-    if starts[0] != 0 or starts[-1] > n_entries or (starts[1:] < starts[:-1]).any():
-        raise ValueError("indptr must rise from 0 to the number of entries")
-
-
-def copy_rows(matrix: Any, picks: Indices, name: str) -> bellman.Rows:
-    """Our own copy of some rows of a matrix from `as_floats` or `as_csr`."""
+def copy_rows(matrix: Any, picks: Indices | None) -> bellman.Audit:
+    """Our own copy of some or all rows of a matrix from `as_floats` or `as_csr`."""
     if not is_sparse(matrix):
-        return bellman.sparsify(matrix, picks)
-    successors = matrix.indices
-    if successors.dtype != np.int32:  # A bad index must stay bad when it is narrowed.
-        successors = np.clip(successors, -(2**31), 2**31 - 1, dtype=np.int64)
-    entries = as_floats(matrix.data, name, dtype=np.float64)
-    return bellman.take_rows(bellman.Rows.of(matrix.indptr, successors, entries), picks)
+        return bellman.admit_dense(matrix, picks)
+    entries = as_floats(matrix.data, "transitions", dtype=np.float64)
+    successors = np.ascontiguousarray(
+        matrix.indices, "i4" if matrix.indices.dtype == "i4" else "i8"
+    )
+    return bellman.admit_sparse(matrix.indptr, successors, entries, matrix.shape[1], picks)
 
 
 def check_actions(pairs: Pairs, terminal: Array) -> None:
@@ -146,11 +121,11 @@ def check_rewards(pairs: Pairs, rewards: Floats, rows: bellman.Rows | None = Non
         )
 
 
-def normalize(pairs: Pairs, rows: bellman.Rows, n_states: int) -> bellman.Audit:
-    """Rescale `rows` in place to sum to one, or name the first that is no distribution."""
-    audit = bellman.normalize(rows, n_states)
+def check_rows(pairs: Pairs, audit: bellman.Audit) -> None:
+    """Name the first row that is no distribution."""
     if audit.bad_row < 0:
-        return audit
+        return
+    rows, n_states = audit.rows, len(pairs.state_labels)
     entries = slice(*rows.starts[audit.bad_row : audit.bad_row + 2])
     successors, chances = rows.successors[entries], rows.probabilities[entries]
     if (outside := (successors < 0) | (successors >= n_states)).any():
@@ -162,17 +137,6 @@ def normalize(pairs: Pairs, rows: bellman.Rows, n_states: int) -> bellman.Audit:
     else:
         fault = f"sum to {sum(chances.tolist()):.8g}, not to 1"
     raise ValueError(f"The transition probabilities for {pairs.describe(audit.bad_row)} {fault}.")
-
-
-def canonical_rows(
-    pairs: Pairs, rows: bellman.Rows, n_states: int
-) -> tuple[bellman.Rows, bellman.Audit]:
-    """Check `rows`, sort them, add up repeated successors and drop zeros."""
-    audit = normalize(pairs, rows, n_states)
-    if audit.is_canonical:
-        return rows, audit
-    rows = rows.merged(n_states)
-    return rows, normalize(pairs, rows, n_states)
 
 
 def mean_rewards(rows: bellman.Rows, rewards: Floats) -> Floats:

@@ -21,8 +21,9 @@ from .discounted import (
 from .episodes import STEPS_PER_CALL, Tally, World, run_episodes, running_sums
 from .episodic import Unbounded, solve_episodic
 from .horizon import backward_induction
-from .intake import SUM_TOLERANCE, Audit, group_pairs, normalize, sparsify
+from .intake import SUM_TOLERANCE, Audit, admit_dense, admit_sparse
 from .model import Model, Plan
+from .pairs import copy_pairs
 from .rows import ROUNDOFF, Rows, expectations, owners_from, starts_from, take_rows
 
 __all__ = [
@@ -44,20 +45,20 @@ __all__ = [
     "Tally",
     "Unbounded",
     "World",
+    "admit_dense",
+    "admit_sparse",
     "backward_induction",
+    "copy_pairs",
     "expectations",
     "first_pair",
-    "group_pairs",
     "modified_policy_iteration",
     "next_pair",
-    "normalize",
     "owners_from",
     "policy_iteration",
     "run_episodes",
     "running_sums",
     "solve_discounted",
     "solve_episodic",
-    "sparsify",
     "starts_from",
     "take_rows",
     "value_iteration",

@@ -14,11 +14,12 @@ from tests.mdp_models import grid_arrays, optimal_values, policy_values, random_
 @pytest.mark.parametrize("is_run", [True, False])
 def test_rows_of_every_length(is_run):
     rng = np.random.default_rng(0)
-    dense = np.tril(rng.random((70, 70)), -1)[:, ::-1].copy()
+    dense = np.tril(rng.random((70, 70)))[:, ::-1].copy()
+    dense /= dense.sum(axis=1, keepdims=True)
     dense = readonly(dense if is_run else rng.permuted(dense, axis=1))
     picks, values = rng.permutation(70), rng.normal(size=70)
-    rows = bellman.sparsify(dense, np.arange(70))
-    assert np.array_equal(rows.as_matrix(70).toarray(), dense)
+    rows = bellman.admit_dense(dense, None).rows
+    np.testing.assert_allclose(rows.as_matrix(70).toarray(), dense, rtol=1e-15)
     found = bellman.expectations(bellman.take_rows(rows, picks), values)
     np.testing.assert_allclose(found, dense[picks] @ values, atol=1e-13)
 
