@@ -5,10 +5,12 @@ A layer's `deltas` are the derivatives of the loss with respect to its sums.
 
 from typing import Any, NamedTuple
 
+from ..primitives import first_bits
 from ..primitives.losses import weigh_losses
 from ..runtime import Floats, Indices, jit
 from ..simd import (
     TILE_REGISTERS,
+    bitmask,
     copy_transposed,
     fetch,
     fma,
@@ -17,6 +19,7 @@ from ..simd import (
     lanes,
     load,
     load_as,
+    lowest_bit,
     matrix_at,
     prefetch,
     put,
@@ -103,14 +106,19 @@ def _sum_narrow(layer: Layer, weights: Floats, inputs: Floats, n_rows: int, out:
 
 @jit(inline=True)
 def _sum_one_row(layer: Layer, weights: Floats, inputs: Floats, out: Floats) -> None:
-    """The same bits as the tile gives, without its five idle rows."""
-    like, step = registers(out, 4), layer.weight_step
-    for column in range(0, layer.output_width, lanes(like)):
-        count = layer.output_width - column
-        total = load_as(like, weights, layer.n_inputs * step + column, count)
-        for i in range(layer.n_inputs):
-            total = fma(fetch(inputs, i), load_as(like, weights, i * step + column, count), total)
-        store(out, column, total, count)
+    """The same bits as the tile gives. Reading the weights is the cost, so zeros are skipped."""
+    step = layer.weight_step
+    for unit in range(0, layer.output_width, lanes(out)):
+        store(out, unit, load(weights, layer.n_inputs * step + unit))
+    for first in range(0, layer.n_inputs, lanes(inputs)):
+        present = ~bitmask(load(inputs, first, layer.n_inputs - first) == 0)
+        present &= first_bits(lanes(inputs))
+        while present:
+            i = first + lowest_bit(present)
+            present &= present - 1
+            value = fetch(inputs, i)
+            for unit in range(0, layer.output_width, lanes(out)):
+                store(out, unit, fma(value, load(weights, i * step + unit), load(out, unit)))
 
 
 @jit(inline=True)
