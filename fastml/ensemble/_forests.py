@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastml._core.gate import Data, Floats, Indices
+from fastml._core.gate import Data, Floats, Indices, is_sparse
 from fastml._core.members import run_members
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import Seed, check_flag
@@ -74,6 +74,10 @@ class _Forest(_Sampled):
     def _wants_out_of_bag(self) -> str | None:
         is_wanted = check_flag("oob_importances", self.oob_importances)
         return super()._wants_out_of_bag() or ("oob_importances" if is_wanted else None)
+
+    def _check_data(self, data: Data) -> None:
+        if check_flag("oob_importances", self.oob_importances) and is_sparse(data.matrix):
+            raise TypeError("X is sparse, but oob_importances needs dense data. Use X.toarray().")
 
     def _sampler_for(self, weights: Floats) -> RowSampler:
         if self.max_samples is not None and not self.bootstrap:

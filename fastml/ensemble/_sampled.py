@@ -44,6 +44,9 @@ class _Sampled(_Ensemble):
         """The columns that each member reads."""
         return [np.arange(self.n_features_in_)] * len(self.estimators_)
 
+    def _check_data(self, data: Data) -> None:
+        """Refuse what the parameters cannot be honoured on, before any member is fitted."""
+
     def _row_weights(self, sample_weight: Data, targets: Targets) -> Floats:
         return as_weights(sample_weight, len(targets.y))
 
@@ -68,6 +71,7 @@ class _Sampled(_Ensemble):
 
         with threads_for_jobs(self.n_jobs):
             data, targets = self._learn_more(X, y) if is_warm else self._learn(X, y)
+            self._check_data(data)
             sampler = self._sampler_for(self._row_weights(sample_weight, targets))
             seeds = (
                 check_random_state(self.random_state).randint(2**31 - 1, size=n_members).tolist()

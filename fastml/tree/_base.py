@@ -9,7 +9,16 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from fastml._core.estimator import Estimator
-from fastml._core.gate import Array, Data, Floats, as_floats, as_weights, check_finite, refuse_lazy
+from fastml._core.gate import (
+    Array,
+    Data,
+    Floats,
+    as_floats,
+    as_weights,
+    check_finite,
+    is_sparse,
+    refuse_lazy,
+)
 from fastml._core.labels import as_labels, as_targets, encode_labels, weigh_classes
 from fastml.kernels import trees
 
@@ -53,6 +62,8 @@ class Training(NamedTuple):
         n_rows, n_features = rows.matrix.shape
         if n_rows > MOST_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, but trees take at most {MOST_ROWS:,}.")
+        if is_sparse(rows.matrix):
+            return cls(trees.code_sparse_table(rows.matrix), targets, {}, None)
         is_categorical = np.zeros(n_features, bool)
         is_categorical[list(owner.categories_)] = True
         names = getattr(owner, "feature_names_in_", None) if owner.categories_ else None

@@ -16,6 +16,7 @@ from fastml._core.gate import (
     is_missing,
     is_sparse,
 )
+from fastml._core.sparse import as_dense_or_csr
 
 Categories: TypeAlias = dict[int, dict[Any, int]]
 """For the position of each categorical column, the code of each of its values."""
@@ -25,7 +26,8 @@ FEW_CELLS = 64  # Are read one by one sooner than by the frame's own library.
 
 
 class Rows(NamedTuple):
-    matrix: Floats
+    matrix: Any
+    """Dense, or a CSR array."""
     has_nan: bool
 
 
@@ -46,8 +48,10 @@ def learn_rows(X: Data) -> tuple[Rows, Categories]:
 
 def read_rows(X: Data, categories: Categories) -> Rows:
     """Code a table as one was learnt. An unseen category is missing."""
-    if not categories or is_sparse(X):
+    if not categories:
         return _checked(X)
+    if is_sparse(X):
+        raise TypeError("X is sparse, but the model was fitted to a frame with categories.")
     if isinstance(X, list | tuple | np.ndarray):
         X = np.array(X, dtype=object)
     elif not (is_frame(X, "pandas") or is_frame(X, "polars")):
@@ -63,7 +67,7 @@ def read_rows(X: Data, categories: Categories) -> Rows:
 
 def _checked(X: Data) -> Rows:
     if type(X) is not np.ndarray and is_sparse(X):
-        raise TypeError("X is sparse, but trees need dense data. Use X.toarray().")
+        return Rows(as_dense_or_csr(X)[0], False)
     matrix = as_unchecked_matrix(X)
     return Rows(matrix, math.isnan(check_finite(matrix, "X", allow_nan=True)))
 

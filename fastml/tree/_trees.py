@@ -75,7 +75,7 @@ class _DecisionTree(TableEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -91,8 +91,8 @@ class _DecisionTree(TableEstimator):
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Grow the tree. Input is checked whatever `check_input` says."""
         rows = self._learn_rows(X)
-        targets = self._learn_targets(y, len(rows.matrix))
-        weights = as_weights(sample_weight, len(rows.matrix))
+        targets = self._learn_targets(y, rows.matrix.shape[0])
+        weights = as_weights(sample_weight, len(targets.y))
         rules = rules_for(self, int(np.count_nonzero(weights)), self.n_features_in_)
         training = Training.of(rows, targets, self)
         return self._grow(training, training.grower(), weights, rules)

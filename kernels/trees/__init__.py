@@ -3,10 +3,12 @@
 from .coding import Table, code_table
 from .grower import Grower
 from .layout import ENTROPY, GINI, NODE, SQUARED_ERROR, Rules, Tree
+from .packing import Forest, pack
 from .permutation import permutation_losses
 from .sampling import bootstrap
+from .sparse import code_sparse_table
 from .summary import Summary, as_voter, leaf_winners, prune, pruning_path, summarise
-from .walk import Forest, add_leaves, find_leaves, pack, sum_leaves
+from .walk import add_leaves, find_leaves, sum_leaves
 
 __all__ = [
     "ENTROPY",
@@ -22,6 +24,7 @@ __all__ = [
     "add_leaves",
     "as_voter",
     "bootstrap",
+    "code_sparse_table",
     "code_table",
     "find_leaves",
     "leaf_winners",

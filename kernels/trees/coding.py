@@ -2,23 +2,28 @@
 
 Code 0 is a missing value, and code c the c-th smallest distinct value. A column takes one, two or
 four bytes a row, as its number of distinct values requires. Without missing values it stores each
-code less a bias of 1, so that 256 grey levels fit in a byte.
+code less a bias of 1, so that 256 grey levels fit in a byte. A sparse column stores a pair of
+row and code for some rows alone, and its bias is the code of all the others.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
 from ..simd import copy_transposed, fetch, lane, put, splat, to_bits, zeros
 
 MISSING = 0
 # What `Table.columns` holds for each column.
-WIDTH, FIRST_CODE, FIRST_LEVEL, IS_CATEGORICAL, BIAS = range(5)
-N_FACTS = 5
+WIDTH, FIRST_CODE, FIRST_LEVEL, IS_CATEGORICAL, BIAS, N_STORED = range(6)
+N_FACTS = 6
+EVERY_ROW = -1  # In place of a sparse column's N_STORED.
 
 STRIP = 1 << 15  # Values of short columns that are coded together.
 MOST_HASHED = 1 << 12
+NO_STARTS, NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
 
 
 def _views(codes: Array) -> tuple[Array, Array, Array]:
@@ -33,17 +38,44 @@ class Table(NamedTuple):
     columns: Indices
     levels: Floats
     """Each column's distinct values, in order."""
+    mean_length: int
+    """How many codes a column stores."""
+    row_starts: Indices
+    """With the next, which columns each row stores, as in CSR. Empty unless some are sparse."""
+    row_columns: Indices
 
     @classmethod
-    def of(cls, codes: Array, columns: Indices, levels: Floats) -> "Table":
-        return cls(*map(readonly, (*_views(codes), columns, levels)))
+    def of(
+        cls,
+        coded: "Strip",
+        mean_length: int,
+        row_starts: Indices = NO_STARTS,
+        row_columns: Indices = NO_COLUMNS,
+    ) -> "Table":
+        arrays = map(readonly, (*_views(coded.codes), coded.columns, coded.levels))
+        return cls._make((*arrays, mean_length, readonly(row_starts), readonly(row_columns)))
 
     def select(self, features: Indices) -> "Table":
-        return self._replace(columns=readonly(self.columns[features]))
+        starts, columns = self.row_starts, self.row_columns
+        if len(starts):
+            shape = len(starts) - 1, len(self.columns)
+            pattern = csr_array((np.ones(len(columns), bool), columns, starts), shape)[:, features]
+            starts, columns = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32)
+        coded = Strip(self.columns[features], self.wide, self.levels)
+        return Table.of(coded, self.mean_length, starts, columns)
 
     def __reduce__(self) -> tuple[object, ...]:
         """Send the codes to another process once."""
-        return Table.of, (self.wide, self.columns, self.levels)
+        coded = Strip(self.columns, self.wide, self.levels)
+        return Table.of, (coded, self.mean_length, self.row_starts, self.row_columns)
+
+
+class Strip(NamedTuple):
+    """Some columns, with offsets that count from its own start."""
+
+    columns: Indices
+    codes: Array
+    levels: Floats
 
 
 @jit(inline=True)
@@ -132,12 +164,8 @@ def _rank(
             else:
                 put(codes[2], first + row, code)
         facts = columns[column]
-        facts[WIDTH], facts[FIRST_CODE], facts[FIRST_LEVEL], facts[BIAS] = (
-            width,
-            first,
-            n_levels,
-            bias,
-        )
+        facts[WIDTH], facts[FIRST_CODE], facts[FIRST_LEVEL] = width, first, n_levels
+        facts[IS_CATEGORICAL], facts[BIAS], facts[N_STORED] = False, bias, EVERY_ROW
         n_bytes, n_levels = n_bytes + (width * n_rows + 3 & -4), n_levels + count
     return n_bytes, n_levels
 
@@ -147,10 +175,7 @@ def _together(X: Floats) -> int:
     return 8 if X.shape[1] >= 64 and len(X) < 1 << 19 else 1
 
 
-def _code_strips(
-    X: Floats, start: int, stop: int, columns: Indices
-) -> list[tuple[int, Array, Floats]]:
-    """The first column, codes and levels of each strip. `columns` counts from the strip's start."""
+def code_strips(X: Floats, start: int, stop: int) -> list[Strip]:
     n_rows = len(X)
     shape = min(stop - start, max(STRIP // n_rows, _together(X))), n_rows
     strip, distinct, numbers = np.empty(shape, X.dtype), np.empty(shape), np.empty(shape, np.int32)
@@ -161,7 +186,7 @@ def _code_strips(
         np.empty(strip.size, np.int32),
         np.empty(strip.size),
     )
-    coded: list[tuple[int, Array, Floats]] = []
+    coded = []
     for first in range(start, stop, max(1, len(strip))):
         count = min(len(strip), stop - first)
         copy_transposed(X, first, n_rows, count, strip, 0)
@@ -171,29 +196,29 @@ def _code_strips(
         else:
             for column, length in enumerate(lengths[:count].tolist()):
                 orders[column, :length] = distinct[column, :length].argsort()
-        outputs = _views(codes), levels, columns[first:]
+        columns = np.empty((count, N_FACTS), np.int64)
+        outputs = _views(codes), levels, columns
         n_bytes, n_levels = _rank(distinct, orders, lengths[:count], numbers, ranks, *outputs)
-        coded.append((first, codes[: n_bytes // 4].copy(), levels[:n_levels].copy()))
+        coded.append(Strip(columns, codes[: n_bytes // 4].copy(), levels[:n_levels].copy()))
     return coded
+
+
+def join(strips: list[Strip]) -> Strip:
+    if len(strips) == 1:
+        return strips[0]
+    columns, codes, levels = map(np.concatenate, zip(*strips, strict=True))
+    sizes = np.array([(strip.codes.nbytes, len(strip.levels)) for strip in strips])
+    before = (sizes.cumsum(axis=0) - sizes).repeat([len(each.columns) for each in strips], axis=0)
+    columns[:, FIRST_CODE] += before[:, 0] // columns[:, WIDTH]
+    columns[:, FIRST_LEVEL] += before[:, 1]
+    return Strip(columns, codes, levels)
 
 
 def code_table(X: Floats, is_categorical: Array) -> Table:
     """Code a matrix in which NaN is missing, and a categorical column holds whole numbers."""
     n_rows, n_features = X.shape
-    columns = np.empty((n_features, N_FACTS), np.int64)
-    columns[:, IS_CATEGORICAL] = is_categorical
     multiple = max(1, min(n_features // 8, 8 * _together(X)))  # Blocks reuse their scratch.
-    blocks = map_blocks(
-        lambda start, stop: _code_strips(X, start, stop, columns),
-        n_features,
-        4 * n_rows,
-        multiple=multiple,
-    )
-    firsts, codes, levels = zip(*(strip for block in blocks for strip in block), strict=True)
-    sizes = np.array(
-        [(part.nbytes, len(values)) for part, values in zip(codes, levels, strict=True)]
-    )
-    before = (sizes.cumsum(axis=0) - sizes).repeat(np.diff([*firsts, n_features]), axis=0)
-    columns[:, FIRST_CODE] += before[:, 0] // columns[:, WIDTH]
-    columns[:, FIRST_LEVEL] += before[:, 1]
-    return Table.of(np.concatenate(codes), columns, np.concatenate(levels))
+    blocks = map_blocks(partial(code_strips, X), n_features, 4 * n_rows, multiple=multiple)
+    coded = join([strip for block in blocks for strip in block])
+    coded.columns[:, IS_CATEGORICAL] = is_categorical
+    return Table.of(coded, n_rows)

@@ -7,16 +7,21 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit, map_blocks, map_tasks, readonly, thread_count
 from ..simd import fetch, put
 from .coding import Table
+from .drawing import OVERHEAD
 from .growth import (
     DEPTH,
     FINISHED,
+    FIRST,
     FRONTIER,
+    N_COUNTERS,
     N_NODES,
     N_PLACES,
+    N_SLOTS,
     NEEDS_HELP,
     NEEDS_ROOM,
     NOT_HELPED,
     START,
+    STOP,
     Progress,
     advance,
 )
@@ -37,6 +42,7 @@ def _begin(
     seed: int,
     scaled: Floats,
     rows: Indices,
+    positions: Indices,
     nodes: Array,
     progress: Progress,
 ) -> float:
@@ -47,7 +53,11 @@ def _begin(
         put(scaled, row, weight)
         put(rows, count, row)
         count, total = count + (weight > 0), total + weight
-    for feature in range(len(progress.features)):
+    for row in range(len(positions)):
+        put(positions, row, -1)
+    for at in range(count if len(positions) else 0):
+        put(positions, fetch(rows, at), at)
+    for feature in range(len(progress.is_listed)):
         put(progress.features, feature, feature)
     for counter in range(len(progress.counters)):
         put(progress.counters, counter, 0)
@@ -78,6 +88,7 @@ class Grower:
         length = n_rows + PADDING
         self._sample = Sample(
             np.zeros(length, np.int32),  # Whole vectors of rows are looked up, so all must exist.
+            np.empty(n_rows, np.int32),
             np.empty(length, np.int32),
             np.empty((n_outputs + 1, length)),
             np.empty(self._sizes[1]),
@@ -90,11 +101,12 @@ class Grower:
         )
         self._bytes = self._tree.nodes.view(np.uint8)  # Which copy faster than fields.
         self._progress = Progress(
-            np.empty(5, np.int64),
+            np.empty(N_COUNTERS, np.int64),
             np.empty((2 * n_rows, N_PLACES), np.int32),
             np.empty((2 * n_rows, 2), np.int32),
             np.empty(2 * n_rows),
-            np.empty(n_features, np.int64),
+            np.empty(2 * n_features + 1, np.int64),
+            np.zeros(n_features, np.uint8),
             np.full((2, n_classes), -1, np.int32),
             np.empty(1, np.uint64),
         )
@@ -106,7 +118,9 @@ class Grower:
         """
         progress, weight_unit = self._progress, 1.0
         counters, features, weights = progress.counters, progress.features, readonly(weights)
-        root = seed, self._targets.weights, self._sample.rows, self._tree.nodes, progress
+        rows, positions = self._sample[:2]
+        positions = positions if len(table.row_starts) else positions[:0]
+        root = seed, self._targets.weights, rows, positions, self._tree.nodes, progress
         if not 1 / ORDINARY < (total := _begin(weights, weight_unit, *root)) < ORDINARY:
             weight_unit = _unit(weights.max())
             total = _begin(weights, weight_unit, *root)
@@ -125,7 +139,8 @@ class Grower:
                 return self._copy_out(counters, weight_unit)
             winner = NOT_HELPED
             if outcome == NEEDS_HELP:
-                winner = self._find_winner(table, node, rules, features)
+                drawn = features[counters[FIRST] : counters[STOP]]
+                winner = int(counters[FIRST]) + self._find_winner(table, node, rules, drawn)
             elif outcome == NEEDS_ROOM:
                 self._make_room(counters)
 
@@ -139,13 +154,7 @@ class Grower:
             min_weight_leaf=rules.min_weight_leaf * total * leeway, min_gain=gain * leeway
         )
 
-    def _find_winner(
-        self,
-        table: Table,
-        node: Node,
-        rules: Rules,
-        features: Indices,
-    ) -> int:
+    def _find_winner(self, table: Table, node: Node, rules: Rules, features: Indices) -> int:
         """The place among the drawn features of the one that a single search would choose."""
 
         def search(first: int, stop: int) -> tuple[float, bool, int]:
@@ -157,21 +166,20 @@ class Grower:
             self._spare_scratch.append(scratch)
             return split.grade, split.feature >= 0, split.feature
 
-        cost = node.size * (1 + node.n_channels / 8)
-        _, varies, feature = max(map_blocks(search, rules.max_features, cost), key=lambda b: b[:2])
+        cost = (min(node.size, table.mean_length) + OVERHEAD) * (1 + node.n_channels / 8)
+        _, varies, feature = max(map_blocks(search, len(features), cost), key=lambda b: b[:2])
         return int((features == feature).argmax()) if varies else 0
 
     def _make_room(self, counters: Indices) -> None:
         nodes, values, categories = self._tree
-        _, _, n_slots, _, _ = counters
-        if n_slots == len(values):
+        if counters[N_SLOTS] == len(values):
             values = np.concatenate([values, values])
         else:
             categories = np.concatenate([categories, categories])
         self._tree = Tree(nodes, values, categories)
 
     def _copy_out(self, counters: Indices, weight_unit: float) -> Tree:
-        n_nodes, _, n_slots, n_listed, _ = counters.tolist()
+        n_nodes, _, n_slots, n_listed, *_ = counters.tolist()
         _, values, categories = self._tree
         nodes: Array = np.ndarray(n_nodes, NODE, self._bytes[: n_nodes * NODE.itemsize].copy())
         n_outputs = len(self._targets.outputs)

@@ -8,17 +8,18 @@ the newest, or under a limit on leaves the one that gains most.
 import math
 from typing import NamedTuple
 
-from ..primitives import integer_below
 from ..runtime import Array, Floats, Indices, jit
 from ..simd import fetch, put
 from .coding import IS_CATEGORICAL, MISSING, Table, about
+from .drawing import OVERHEAD, candidates, draw, reads, stored_in
 from .heaps import EMPTY, pop, push
 from .layout import SQUARED_ERROR, Node, Rules, Sample, Scratch, Targets, Tree, whole
 from .nodes import divide_rows, list_categories, open_classes, open_outputs, threshold_between
 from .search import NO_KEY, Split, best_split
 
-# What `Progress.counters` holds.
-N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER = range(5)
+# What `Progress.counters` holds. The last three are places among the features, as in `draw`.
+N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER, FIRST, STOP, END = range(8)
+N_COUNTERS = 8
 # What `Progress.places` holds for each node. The last two are the codes beside its cut.
 START, DEPTH, N_LEFT, LAST_LEFT, FIRST_RIGHT = range(5)
 N_PLACES = 5
@@ -35,18 +36,10 @@ class Progress(NamedTuple):
     links: Indices
     priorities: Floats
     features: Indices
-    """Shuffled as they are drawn."""
+    """With the next, see `drawing`."""
+    is_listed: Array
     classes: Indices
     stream: Array
-
-
-@jit(inline=True)
-def _draw_features(features: Indices, first: int, stop: int, stream: Array) -> None:
-    for place in range(first, stop):
-        other = place + integer_below(stream, len(features) - place)
-        drawn = fetch(features, other)
-        put(features, other, fetch(features, place))
-        put(features, place, drawn)
 
 
 @jit(inline=True)
@@ -122,6 +115,9 @@ def _record_split(
 ) -> int:
     """Divide the rows, and fill the node's `record` and `places`. Return the new `n_listed`."""
     n_left, next_key, missing_right = divide_rows(sample, node, split, scratch)
+    if len(table.row_starts):
+        for at in range(node.start, node.start + node.size):
+            put(sample.positions, fetch(sample.rows, at), at)
     is_categorical = about(table, split.feature, IS_CATEGORICAL) != 0
     if is_categorical:
         listing, record["threshold"] = categories[n_listed:], n_listed
@@ -201,23 +197,29 @@ def advance(
 
         classes, means = progress.classes, tree.values[slot]
         node, unsplit_score, boost = _open(targets, sample, rules, start, size, means, classes)
-        split, work = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY), work + size + 20
+        split, work = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY), work + size + OVERHEAD
         if _may_split(node, fetch(places, N_PLACES * number + DEPTH), rules):
-            first, stop, n_drawn = winner, winner + 1, rules.max_features
+            first, stop, stream = winner, winner + 1, progress.stream
+            n_drawn, end = fetch(counters, STOP), fetch(counters, END)
             if winner == NOT_HELPED:
-                first, stop = 0, n_drawn
-                _draw_features(features, first, stop, progress.stream)
-                if size * n_drawn > largest_alone:
+                n_wanted, is_listed = rules.max_features, progress.is_listed
+                first, stop, end = candidates(
+                    table, sample.rows, node, n_wanted, features, is_listed, stream
+                )
+                n_drawn, work = stop, work + (stored_in(table, size) + n_wanted if first else 0)
+                draw(features, first, stop, end, stream)
+                if reads(table, size) * (stop - first) > largest_alone:
+                    counters[FIRST], counters[STOP], counters[END] = first, stop, end
                     return NEEDS_HELP, node
             winner = NOT_HELPED
             while True:
                 split = best_split(table, sample, node, rules, features, first, stop, scratch)
-                work += (size + 20) * (stop - first) * (1 + node.n_channels // 8)
-                if split.feature >= 0 or n_drawn == len(features):
+                work += reads(table, size) * (stop - first) * (1 + node.n_channels // 8)
+                if split.feature >= 0 or n_drawn == end:
                     break
                 # Draw until some feature varies.
                 first, stop, n_drawn = n_drawn, n_drawn + 1, n_drawn + 1
-                _draw_features(features, first, stop, progress.stream)
+                draw(features, first, stop, end, stream)
 
         gain = (split.score - unsplit_score) / boost
         is_split = gain >= rules.min_gain if rules.min_gain else gain > -math.inf

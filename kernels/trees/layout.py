@@ -70,6 +70,8 @@ class Sample(NamedTuple):
 
     rows: Indices
     """Of the whole tree. Each node has a stretch, which stays sorted."""
+    positions: Indices
+    """The inverse of `rows`, with -1 for those left out. Only sparse columns need it."""
     channels: Indices
     amounts: Floats
     totals: Floats
@@ -100,8 +102,10 @@ class Scratch(NamedTuple):
     marks: Array
     ranks: Indices
     shares: Floats
+    places: Indices
+    """In the node, of the rows that a sparse column stores."""
     few_keys: Indices
-    """With the next two, the rows that a screen leaves."""
+    """With the next two, the rows that a screen or a sparse column leaves."""
     few_channels: Indices
     few_amounts: Floats
 
@@ -124,5 +128,6 @@ class Scratch(NamedTuple):
             np.empty(2 * length),
             np.empty(length, np.int32),
             np.empty(length, np.int32),
-            np.empty((min(n_outputs, 1) + 1, length)),
+            np.empty(length, np.int32),
+            np.empty((n_outputs + 1, length)),
         )

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..runtime import Floats, Indices, jit, map_blocks, readonly
 from ..simd import fetch, put
-from .walk import FEATURE, JUMP, SLOT, Forest, step
+from .packing import FEATURE, JUMP, SLOT, Forest
+from .walk import step
 
 
 @jit(inline=True)

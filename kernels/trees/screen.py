@@ -132,17 +132,24 @@ def _bound_buckets(
 
 
 @jit(inline=True)
+def blank_rows(node: Node, key: int, start: int, stop: int, scratch: Scratch) -> None:
+    """Give some of the few rows one key, no weight, and each channel in turn."""
+    amounts = scratch.few_amounts
+    for i in range(start, stop):
+        put(scratch.few_keys, i, key)
+        put(scratch.few_channels, i, min(i - start, node.n_channels - 1))
+        for row in range(len(amounts)):
+            put(amounts, row * amounts.shape[1] + i, 0)
+
+
+@jit(inline=True)
 def _stand_in(
     node: Node, buckets: Span, pitch: int, key: int, n_rows: int, at: int, scratch: Scratch
 ) -> int:
     """Add rows of one key, from `at`, that weigh what some buckets do. Return where they end."""
     amounts, tally = scratch.few_amounts, scratch.tally
     is_gini, stop = len(amounts) == 1, at + n_rows
-    for i in range(at, stop):
-        put(scratch.few_keys, i, key)
-        put(scratch.few_channels, i, min(i - at, node.n_channels - 1))
-        for row in range(len(amounts)):
-            put(amounts, row * amounts.shape[1] + i, 0)
+    blank_rows(node, key, at, stop, scratch)
     for channel in range(node.n_channels + (not is_gini) if n_rows else 0):
         total = 0.0
         for bucket in range(buckets[0], buckets[1]):
@@ -152,15 +159,14 @@ def _stand_in(
 
 
 @jit(inline=True)
-def _copy_listed(sample: Sample, keys: Indices, count: int, scratch: Scratch) -> int:
+def copy_rows(sample: Sample, listed: Indices, count: int, scratch: Scratch) -> None:
+    """Start the few rows with the channels and amounts of those that are listed."""
     amounts, few = sample.amounts, scratch.few_amounts
     for place in range(count):
-        i = fetch(scratch.listed, place)
-        put(scratch.few_keys, place, fetch(keys, i))
+        i = fetch(listed, place)
         put(scratch.few_channels, place, fetch(sample.channels, i))
         for row in range(len(amounts)):
             put(few, row * few.shape[1] + place, fetch(amounts, row * amounts.shape[1] + i))
-    return count
 
 
 @jit(inline=True)
@@ -219,9 +225,11 @@ def screen(
             fewest = rules.min_samples_leaf
             if 2 * n_listed <= size and not (0 < n_below < fewest or 0 < n_above < fewest):
                 low, high = first_key - 1 if n_below else low, stop_key if n_above else high
-                n_few = _copy_listed(sample, keys, n_listed, scratch)
+                copy_rows(sample, scratch.listed, n_listed, scratch)
+                for place in range(n_listed):
+                    put(scratch.few_keys, place, fetch(keys, fetch(scratch.listed, place)))
                 n_few = _stand_in(
-                    node, (0, first), pitch, low, n_each * (n_below > 0), n_few, scratch
+                    node, (0, first), pitch, low, n_each * (n_below > 0), n_listed, scratch
                 )
                 n_few = _stand_in(
                     node, (stop, count), pitch, high, n_each * (n_above > 0), n_few, scratch

@@ -7,12 +7,20 @@ import numpy as np
 
 from ..runtime import Indices, jit
 from ..simd import fetch, iota, lane_max, lanes, load, maximum, splat, where
-from .coding import IS_CATEGORICAL, MISSING, Table, about
+from .coding import BIAS, EVERY_ROW, IS_CATEGORICAL, MISSING, N_STORED, Table, about
 from .layout import ENTROPY, Node, Rules, Sample, Scratch, whole
 from .orders import order_categories, place_missing
 from .ranks import gather_keys, rank_by_bitmap, rank_by_comparing
 from .scan import best_cut
 from .screen import FEWEST_KEYS, can_screen, extremes, screen
+from .stored import (
+    condense,
+    highest_score,
+    list_stored,
+    span_of_stored,
+    spread_keys,
+    sum_of_squared_totals,
+)
 
 MOST_COMPARED = 6  # Registers of keys. Beyond that, a bitmap ranks them faster.
 NO_KEY = -1
@@ -56,6 +64,12 @@ def _rank(
     return True, 0, rank_by_bitmap(keys, node.size, low, high, scratch)
 
 
+@jit(inline=True)
+def _few_rows(sample: Sample, scratch: Scratch) -> Sample:
+    channels, amounts = scratch.few_channels, scratch.few_amounts
+    return Sample(sample.rows, sample.positions, channels, amounts, sample.totals)
+
+
 @jit(compact=True)
 def best_split(
     table: Table,
@@ -72,34 +86,43 @@ def best_split(
     best_grade, perfect_grade = -math.inf, 0.0 if rules.criterion == ENTROPY else GRADES
     size, place, attempt = node.size, first, 0
     may_screen, limits = can_screen(sample, node, rules), (0.0, 0.0)
+    n_stand_ins, squares = max(node.n_channels, rules.min_samples_leaf), 0.0
     while place < stop and best_grade < perfect_grade:
-        feature, keys, n_attempts, missing = (
-            fetch(features, place),
-            scratch.keys[1 - side],
-            1,
-            NO_KEY,
-        )
-        low, high = gather_keys(table, feature, sample.rows, node.start, size, keys)
+        feature, keys = fetch(features, place), scratch.keys[1 - side]
+        n_attempts, missing, n_tried, n_stored = 1, NO_KEY, size, EVERY_ROW
+        zero = about(table, feature, BIAS)
+        if about(table, feature, N_STORED) == EVERY_ROW:
+            low, high = gather_keys(table, feature, sample.rows, node.start, size, keys)
+        else:
+            n_stored = list_stored(table, feature, sample, node, scratch)
+            squares, low, high = squares or sum_of_squared_totals(sample, node), zero, zero
+            if rules.criterion == ENTROPY or not (
+                highest_score(sample, node, squares, n_stored, scratch.places) < best
+            ):
+                low, high = span_of_stored(table, feature, n_stored, size, scratch)
         if low < high:
-            if about(table, feature, IS_CATEGORICAL):
+            if n_stored != EVERY_ROW:
+                n_tried = min(n_stored + n_stand_ins, size)
+                if n_tried < size:
+                    condense(sample, node, zero, n_stored, n_stand_ins, scratch)
+                else:
+                    spread_keys(zero, n_stored, size, scratch, keys)
+            elif about(table, feature, IS_CATEGORICAL):
                 high, n_attempts = order_categories(sample, node, keys, low, high, attempt, scratch)
                 low = 0
             elif low == MISSING:
                 low, high = place_missing(keys, size, high, attempt == 0)
                 n_attempts, missing = 2, low if attempt else high
 
-            trial, trial_keys, n_tried = sample, keys, size
-            if may_screen and high - low >= FEWEST_KEYS:
+            if may_screen and high - low >= FEWEST_KEYS and n_stored == EVERY_ROW:
                 limits = limits if limits[0] else extremes(sample, node, rules)
                 n_tried, low, high = screen(
                     sample, node, rules, limits, keys, (low, high), best, scratch
                 )
-                if n_tried < size:
-                    trial = Sample(
-                        sample.rows, scratch.few_channels, scratch.few_amounts, sample.totals
-                    )
-                    trial_keys = scratch.few_keys
             if n_tried:
+                trial, trial_keys = sample, keys
+                if n_tried < size:
+                    trial, trial_keys = _few_rows(sample, scratch), scratch.few_keys
                 part = Node(node.start, n_tried, node.n_channels, node.weight, node.scale)
                 is_ranked, low, high = _rank(trial_keys, part, low, high, scratch)
                 bins = scratch.bins if is_ranked else trial_keys
@@ -108,7 +131,9 @@ def best_split(
                 if grade > best_grade or best_feature < 0:
                     best, best_grade, best_feature, missing_key = score, grade, feature, missing
                     side, cut = 1 - side, _last_key(trial_keys, bins, n_tried, last_bin)
-                    if n_tried < size:  # A stand-in's key may be no row's.
+                    if n_stored != EVERY_ROW:
+                        spread_keys(zero, n_stored, size, scratch, keys)
+                    elif n_tried < size:  # A stand-in's key may be no row's.
                         cut = _last_key(keys, keys, size, cut)
         attempt += 1
         if attempt == n_attempts:

@@ -4,115 +4,22 @@ A batch of walkers, each a row in a tree, takes one step at a time with no branc
 misses overlap. A leaf steps to itself, and every few steps those that have arrived drop out.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..runtime import Array, Floats, Indices, jit, limit_threads, map_tasks, readonly, thread_count
+from ..runtime import Floats, Indices, jit, map_tasks, readonly, thread_count
 from ..simd import Vector, fetch, lanes, load_as, minimum, put, store, zeros
-from .layout import Tree
+from .packing import BITSET_WORDS, FEATURE, IN_BITSET, IN_LIST, JUMP, MISSING_RIGHT, SLOT, Forest
 
-# A step is four int32: these two, and a float64 threshold. A leaf's is a NaN that holds its slot.
-JUMP, FEATURE, SLOT, NAN_HALF = (0, 1, 2, 3) if np.little_endian else (0, 1, 3, 2)
-# A categorical split's threshold is its row of `bitsets` or, with larger codes, its list's place.
-MISSING_RIGHT, IN_BITSET, IN_LIST = 1, 2, 4
-BITSET_WORDS = 4
 WALKERS = 512
 STEPS_BETWEEN_DROPS = 3
 TREES_BETWEEN_COUNTS = 8
+# Sparse rows are written out a few at a time, in about this many bytes.
+SPREAD_BYTES = 1 << 22
 
-
-class Forest(NamedTuple):
-    steps: Indices
-    thresholds: Floats
-    """The same memory as `steps`."""
-    flags: Array
-    categories: Indices
-    bitsets: Indices
-    values: Floats
-    roots: Indices
-    first_steps: int
-    """How many steps are taken before any walker drops out."""
-    depth: int
-
-
-@jit
-def _pack_nodes(
-    nodes: Array,
-    features: Indices,
-    first_slot: int,
-    first_listed: int,
-    steps: Indices,
-    thresholds: Floats,
-    flags: Array,
-) -> tuple[float, int]:
-    """Fill the steps of one tree. Return the mean depth of its training rows, and the greatest."""
-    visits, n_rows, deepest = 0.0, 0.0, 0
-    put(steps, JUMP, 0)
-    for number in range(len(nodes)):
-        node, at = nodes[number], 4 * number
-        depth = fetch(steps, at + JUMP)  # Left there by the parent.
-        put(steps, at + JUMP, node["jump"])
-        if node["jump"]:
-            put(steps, at + FEATURE, fetch(features, node["feature"]))
-            shift = first_listed if node["is_categorical"] else 0
-            put(thresholds, 2 * number + 1, node["threshold"] + shift)
-            flag = MISSING_RIGHT * node["missing_right"] + IN_LIST * node["is_categorical"]
-            put(flags, number, flag)
-            put(steps, at + 4 * node["jump"] + JUMP, depth + 1)
-            put(steps, at + 4 * node["jump"] + 4 + JUMP, depth + 1)
-        else:
-            visits, n_rows = visits + depth * node["count"], n_rows + node["count"]
-            deepest = max(deepest, depth)
-            put(steps, at + FEATURE, 0)
-            put(steps, at + SLOT, node["slot"] + (first_slot if node["slot"] >= 0 else 0))
-            put(steps, at + NAN_HALF, -1)
-            put(flags, number, 0)
-    return visits / n_rows, deepest
-
-
-@jit(compact=True)
-def _fill_bitsets(
-    categories: Indices, listed: Indices, thresholds: Floats, flags: Array, bitsets: Indices
-) -> None:
-    for row in range(len(listed)):
-        node = listed[row]
-        at = int(fetch(thresholds, 2 * node + 1))
-        if categories[at + categories[at]] < 64 * BITSET_WORDS - 1:
-            for code in categories[at + 1 : at + 1 + categories[at]]:
-                bitsets[row, code >> 6] |= 1 << (code & 63)
-            put(thresholds, 2 * node + 1, row)
-            flags[node] ^= IN_LIST | IN_BITSET
-
-
-def pack(trees: Sequence[Tree], features: Sequence[Indices], *, as_shares: bool) -> Forest:
-    """Lay out trees for walking. `features` has the columns that each one's features stand for."""
-    sizes = np.array([[len(part) for part in tree] for tree in trees])
-    roots, first_slots, first_listed = (sizes.cumsum(axis=0) - sizes).T.tolist()
-    steps: Indices = np.empty((int(sizes[:, 0].sum()), 4), np.int32)
-    thresholds, flags = steps.view(np.float64), np.empty(len(steps), np.uint8)
-
-    def pack_one(i: int) -> tuple[float, int]:
-        outputs = steps[roots[i] :], thresholds[roots[i] :], flags[roots[i] :]
-        inputs = readonly(trees[i].nodes), readonly(features[i]), first_slots[i], first_listed[i]
-        return _pack_nodes(*inputs, *outputs)
-
-    with limit_threads(1 if len(steps) < 1e5 else None):
-        means, depths = zip(*map_tasks(pack_one, len(trees)), strict=True)
-    mean, depth = sum(means) / len(trees), max(depths)
-    first_steps = depth if depth <= mean + 2 else round(0.85 * mean)
-    values = np.concatenate([tree.values for tree in trees])
-    if as_shares:
-        values /= values.sum(axis=1, keepdims=True)
-    categories = np.concatenate([tree.categories for tree in trees])
-    listed = np.flatnonzero(flags & IN_LIST) if len(categories) else ()
-    bitsets = np.zeros((len(listed), BITSET_WORDS), np.int64)
-    if len(listed):
-        _fill_bitsets(categories, np.asarray(listed), thresholds, flags, bitsets)
-    return Forest(
-        steps, thresholds, flags, categories, bitsets, values, np.array(roots), first_steps, depth
-    )
+Matrix: TypeAlias = Any
+"""A read-only dense matrix, or a CSR array that stores no cell twice."""
 
 
 @jit(inline=True)
@@ -252,53 +159,93 @@ def _visit(
             next_count += TREES_BETWEEN_COUNTS
 
 
+@jit(compact=True)
+def _visit_sparse(
+    forest: Forest,
+    stored: tuple[Indices, Indices, Floats],
+    dense: Floats,
+    X: Floats,
+    rows: Indices,
+    winner_only: bool,
+    sums: Floats,
+    leaves: Indices,
+    walkers: Indices,
+) -> None:
+    """`_visit` for all the rows of a CSR matrix. `X` is a view of `dense`, which rests at zero."""
+    starts, columns, values = stored
+    for first in range(0, len(starts) - 1, len(X)):
+        count = min(len(X), len(starts) - 1 - first)
+        for i in range(count):
+            put(rows, i, i)
+            for at in range(fetch(starts, first + i), fetch(starts, first + i + 1)):
+                put(dense, i * X.shape[1] + fetch(columns, at), fetch(values, at))
+        _visit(forest, X, True, rows[:count], winner_only, sums[first:], leaves[first:], walkers)
+        for i in range(count):
+            for at in range(fetch(starts, first + i), fetch(starts, first + i + 1)):
+                put(dense, i * X.shape[1] + fetch(columns, at), 0)
+
+
 NO_SUMS, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.intp)
 
 
 def _spread(
     forest: Forest,
-    X: Floats,
+    X: Matrix,
     has_nan: bool,
     rows: Indices,
     winner_only: bool,
     sums: Floats,
     leaves: Indices,
 ) -> None:
-    """A row's result does not depend on its block, so blocks are as long as the cache allows."""
+    """A row's result does not depend on its block, so blocks are as long as the cache allows.
+
+    If `X` is sparse, `rows` must be all of them.
+    """
     n_rows, is_plain = len(rows), not (has_nan or len(forest.categories))
-    steps_each = len(forest.roots) * (forest.first_steps + 4)
+    steps_each, is_dense = len(forest.roots) * (forest.first_steps + 4), isinstance(X, np.ndarray)
+    steps_each += 0 if is_dense else 2 * len(X.data) // max(1, n_rows)
 
     def visit(start: int, stop: int) -> None:
         walkers = np.empty((4, WALKERS + 8), np.intp)
-        _visit(forest, X, is_plain, rows[start:stop], winner_only, sums, leaves, walkers)
+        if is_dense:
+            return _visit(forest, X, is_plain, rows[start:stop], winner_only, sums, leaves, walkers)
+        width = X.shape[1] | 16  # Rows that are a power of two apart would crowd the cache.
+        height = min(stop - start, SPREAD_BYTES // (width * X.data.itemsize), WALKERS)
+        dense = np.zeros((max(1, height), width), X.dtype)
+        stored = readonly(X.indptr[start : stop + 1]), readonly(X.indices), readonly(X.data)
+        spread = stored, dense, readonly(dense), np.empty(len(dense), np.intp)
+        return _visit_sparse(forest, *spread, winner_only, sums[start:], leaves[start:], walkers)
 
-    if n_rows * steps_each < 150_000:
+    if n_rows * steps_each < 150_000 + (0 if is_dense else X.shape[1]):
         return visit(0, n_rows)
-    row_bytes = X[0].nbytes + sums[:1].nbytes
-    longest = max(1, min(max((1 << 20) // row_bytes, 128), 40_000_000 // steps_each))
+    in_cache = max((1 << 20) // (X[0].nbytes + sums[:1].nbytes), 128) if is_dense else n_rows
+    longest = max(1, min(in_cache, 40_000_000 // steps_each))
     n_blocks = thread_count() * -(-n_rows // (longest * thread_count()))
     visit(0, 0)
     map_tasks(lambda i: visit(i * n_rows // n_blocks, (i + 1) * n_rows // n_blocks), n_blocks)
     return None
 
 
-def sum_leaves(forest: Forest, X: Floats, has_nan: bool, *, winner_only: bool = False) -> Floats:
+def sum_leaves(forest: Forest, X: Matrix, has_nan: bool, *, winner_only: bool = False) -> Floats:
     """The values of each row's leaves, summed over the trees.
 
     With `winner_only`, a row skips the trees that could no longer change its largest class.
     """
-    sums = np.zeros((len(X), forest.values.shape[1]))
-    _spread(forest, X, has_nan, np.arange(len(X)), winner_only, sums, NO_LEAVES)
+    sums = np.zeros((X.shape[0], forest.values.shape[1]))
+    _spread(forest, X, has_nan, np.arange(len(sums)), winner_only, sums, NO_LEAVES)
     return sums
 
 
-def add_leaves(forest: Forest, X: Floats, has_nan: bool, rows: Indices, sums: Floats) -> None:
+def add_leaves(forest: Forest, X: Matrix, has_nan: bool, rows: Indices, sums: Floats) -> None:
     """Add `sum_leaves` to `sums`, in these distinct rows alone."""
-    _spread(forest, X, has_nan, rows, False, sums, NO_LEAVES)
+    if isinstance(X, np.ndarray):
+        _spread(forest, X, has_nan, rows, False, sums, NO_LEAVES)
+    else:
+        sums[rows] += sum_leaves(forest, X[rows], has_nan)
 
 
-def find_leaves(forest: Forest, X: Floats, has_nan: bool) -> Indices:
+def find_leaves(forest: Forest, X: Matrix, has_nan: bool) -> Indices:
     """The number of each row's leaf in each tree."""
-    leaves = np.empty((len(X), len(forest.roots)), np.intp)
-    _spread(forest, X, has_nan, np.arange(len(X)), False, NO_SUMS, leaves)
+    leaves = np.empty((X.shape[0], len(forest.roots)), np.intp)
+    _spread(forest, X, has_nan, np.arange(len(leaves)), False, NO_SUMS, leaves)
     return leaves

@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 import fastml
 from fastml.kernels import trees
@@ -182,8 +181,6 @@ def test_a_bad_parameter_is_named(params):
 
 
 def test_bad_data_is_named():
-    with pytest.raises(TypeError, match="trees need dense data"):
-        DecisionTreeRegressor().fit(sparse.csr_array(X), Y)
     with pytest.raises(ValueError, match="column 'day'"):
         DecisionTreeRegressor().fit(pd.DataFrame({"day": pd.date_range("2020", periods=300)}), Y)
     with pytest.raises(ValueError, match="y contains NaN at row 0"):

@@ -33,7 +33,7 @@ def test_codes_are_ranks_at_every_width(n_levels, last):
     column = np.random.default_rng(0).permutation(np.r_[values, np.resize(values, 4001), last])
     column[np.flatnonzero(column == 0)[:1]] = -0.0
     table = trees.code_table(readonly(np.c_[np.ones(len(column)), column]), np.zeros(2, bool))
-    width, first, first_level, _, bias = table.columns[1]
+    width, first, first_level, _, bias, _ = table.columns[1]
     codes = {1: table.narrow, 2: table.medium, 4: table.wide}[width][first : first + len(column)]
     assert_array_equal(table.levels[first_level:], values)
     assert_array_equal(codes + bias, np.nan_to_num(column + 4))
