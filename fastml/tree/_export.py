@@ -8,6 +8,8 @@ from fastml._core.parameters import check_flag, check_integer
 from ._structure import LEAF, Structure
 from ._trees import _DecisionTree
 
+MOST_SPACING, MOST_DECIMALS = 100, 400  # So many decimals tell any two float64 apart.
+
 
 def export_text(
     decision_tree: Any,
@@ -31,8 +33,9 @@ def export_text(
     max_depth : int or None, default=10
         Deeper branches are only named.
     spacing : int, default=3
-        The width of an indent.
+        The width of an indent, up to 100.
     decimals : int, default=2
+        The digits after the point, up to 400.
     show_weights : bool, default=False
         Show the weight of each class in a leaf.
 
@@ -56,8 +59,10 @@ def export_text(
     deepest = (
         tree.max_depth if max_depth is None else check_integer("max_depth", max_depth, at_least=0)
     )
-    spacing = check_integer("spacing", spacing, at_least=1)
-    number = f"{{:.{check_integer('decimals', decimals, at_least=0)}f}}".format
+    spacing = check_integer("spacing", spacing, at_least=1, at_most=MOST_SPACING)
+    number = (
+        f"{{:.{check_integer('decimals', decimals, at_least=0, at_most=MOST_DECIMALS)}f}}".format
+    )
     unnamed = [f"feature_{position}" for position in range(n_features)]
     features = _names(
         "feature", feature_names, getattr(decision_tree, "feature_names_in_", unnamed)

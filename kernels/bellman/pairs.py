@@ -68,5 +68,7 @@ def copy_pairs(
     n_pairs, inputs = len(states), (readonly(states), readonly(actions), rewards, largest_reward)
     outputs = np.empty(n_states + 1, np.int64), np.empty(n_pairs, np.int32), np.empty(n_pairs)
     outputs[0][0], outputs[0][-1] = 0, n_pairs
-    greatest = map_blocks(lambda *block: _copy_pairs(*block, *inputs, *outputs), n_pairs, 0.7)
+    greatest = map_blocks(
+        lambda start, stop: _copy_pairs(start, stop, *inputs, *outputs), n_pairs, 0.7
+    )
     return None if min(greatest) < 0 else (*outputs, max(greatest))
