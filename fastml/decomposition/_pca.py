@@ -85,9 +85,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         rows, weights, n_samples = self._read_batch(X, sample_weight, reset=True)
         request = as_request(self.n_components, n_samples, rows.shape[1])
         try:
-            axes = self._sparse_axes(rows, weights, request) if is_sparse(rows) else None
-            axes = axes or linear.principal.principal_axes(_dense(rows), weights, request)
-        except linear.principal.NotFiniteError:
+            axes = linear.iterated_axes(rows, weights, request.most)
+            axes = axes or _direct_axes(rows, weights, request)
+        except primitives.NotFiniteError:
             self._refuse(rows)
         return self._adopt(axes, n_samples, primitives.float_type(rows))
 
@@ -103,8 +103,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         require_memory(80 * width**2, "The scatter matrix of partial_fit")
         try:
             before = None if is_first else self._rows_so_far()
-            moments, root = linear.principal.add_batch(_dense(rows), weights, before)
-        except linear.principal.NotFiniteError:
+            moments, root = linear.principal.add_batch(rows, weights, before)
+        except primitives.NotFiniteError:
             self._refuse(rows)
         axes = linear.principal.axes_of_root(root, moments, request)
         dtype = primitives.float_type(rows if is_first else self.components_)
@@ -166,13 +166,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
         rows = self._read(X, reset=reset)
         weights = self._read_weights(sample_weight, rows)
         return rows, weights, int(np.count_nonzero(weights)) or rows.shape[0]
-
-    def _sparse_axes(
-        self, rows: Any, weights: Floats, request: linear.principal.Request
-    ) -> linear.principal.Axes | None:
-        rows = rows.astype(np.float64, copy=False)
-        moments = self._checked(primitives.measure_sparse(rows, weights), rows)
-        return linear.principal.iterated_axes(rows, weights, moments, request)
 
     def _rows_so_far(self) -> tuple[primitives.Moments, Floats]:
         moments = primitives.Moments(*self._moments)
@@ -243,6 +236,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
     def _spectral_matrix(self, along_components: Floats, elsewhere: float) -> Floats:
         matrix = (self.components_.T * (along_components - elsewhere)) @ self.components_
         return np.asarray(matrix + elsewhere * np.eye(len(matrix)), self.components_.dtype)
+
+
+def _direct_axes(
+    rows: Any, weights: Floats, request: linear.principal.Request
+) -> linear.principal.Axes:
+    require_memory(32 * min(rows.shape) ** 2, "The matrix of products")
+    if linear.principal.is_wide(rows, weights):
+        rows = _dense(rows)
+    return linear.principal.direct_axes(rows, weights, request)
 
 
 def _dense(rows: Any) -> Any:

@@ -72,7 +72,7 @@ class PCA(DistributedTransformer, decomposition.PCA):
                 linear.principal.precisions(table.dtype, table.n_columns),
                 lambda: as_request(self.n_components, table.n_rows, table.n_columns),
             )
-        except linear.principal.NotFiniteError:
+        except primitives.NotFiniteError:
             raise ValueError(TOO_LARGE) from None
         return self._adopt(axes, table.n_rows, table.dtype)
 

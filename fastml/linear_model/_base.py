@@ -21,7 +21,7 @@ from fastml._core.one_read import OneReadEstimator
 from fastml._core.packing import packed
 from fastml._core.parameters import check_flag
 from fastml._core.scoring import RegressorMixin
-from fastml.kernels import linear, runtime
+from fastml.kernels import linear, primitives, runtime
 
 FEW_VALUES = 1 << 15
 
@@ -48,7 +48,7 @@ class LinearModel(OneReadEstimator):
     def _naming_bad_values(self, X: Any) -> Iterator[None]:
         try:
             yield
-        except linear.solvers.NotFiniteError:
+        except primitives.NotFiniteError:
             self._check_values(X)
             raise ValueError(
                 "X or y has values so large that their products overflow. Rescale them."

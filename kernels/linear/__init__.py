@@ -3,6 +3,7 @@
 from . import discriminant, eigen, principal, shrinkage, solvers
 from .counts import count_by_class
 from .gaussian import Gaussians
+from .iterated import iterated_axes
 from .maps import AffineMap, affine_map
 from .planes import Plane, fill_dense
 from .scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Scorer, score
@@ -22,6 +23,7 @@ __all__ = [
     "discriminant",
     "eigen",
     "fill_dense",
+    "iterated_axes",
     "principal",
     "score",
     "shrinkage",

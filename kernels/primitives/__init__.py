@@ -2,7 +2,7 @@
 
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
-from .moments import Moments, measure, measure_sparse
+from .moments import Moments, NotFiniteError, measure, measure_sparse
 from .pieces import float_type
 from .select import SELECT_PADDING, first_bits, select, select_in_lanes
 from .shortlist import (
@@ -24,6 +24,7 @@ __all__ = [
     "SELECT_PADDING",
     "UNWEIGHTED",
     "Moments",
+    "NotFiniteError",
     "Shortlists",
     "append",
     "append_lanes",

@@ -28,6 +28,10 @@ ROUNDING = 2.0**-36
 PILOT_ROWS = 256
 
 
+class NotFiniteError(ArithmeticError):
+    """The data holds NaN or infinity, or its squares overflow."""
+
+
 class Moments(NamedTuple):
     """All float64. The first three are (n_classes, n_columns)."""
 
@@ -46,6 +50,11 @@ class Moments(NamedTuple):
         """False if the data overflowed, or held infinity or a NaN that was not skipped."""
         trace = 0 if self.scatter is None else self.scatter.trace()
         return bool(np.isfinite(self.squares.max() + trace))
+
+    def checked(self) -> "Moments":
+        if not self.is_finite():
+            raise NotFiniteError
+        return self
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""

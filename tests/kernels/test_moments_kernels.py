@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 from fastml.kernels import linear, primitives
+from fastml.kernels.linear import lanczos
 from fastml.kernels.linear.gaussian import own_squared_distances
+from fastml.kernels.linear.products import times_gram
 from fastml.kernels.runtime import readonly
 
 
@@ -98,8 +100,28 @@ def test_iteration_finds_repeated_eigenvalues_or_declines(rank):
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(400, rank)))[0]
     spectrum = np.r_[2, 2, 2, 0.5 ** np.arange(397)][:rank]
     matrix = basis * spectrum @ basis.T
-    values, vectors = linear.eigen.iterate(lambda block: block @ matrix, 400, 3, float, 100)
-    assert_allclose(values, 2)
-    assert_allclose(vectors.T @ vectors, basis[:, :3] @ basis[:, :3].T, atol=1e-9)
-    flat = np.linspace(1, 2, 400)
-    assert linear.eigen.iterate(lambda block: block * flat, 400, 3, float, 100) is None
+    plan = lanczos.Plan(400, 4, 2, 0, 1e9)
+    values, vectors = lanczos.leading_pairs(lambda block: block @ matrix, plan)
+    assert_allclose(values, [2, 2, 2, rank > 3], atol=1e-12)
+    assert_allclose(vectors @ vectors.T, np.eye(4), atol=1e-12)
+    assert_allclose(vectors[:3].T @ vectors[:3], basis[:, :3] @ basis[:, :3].T, atol=1e-9)
+    assert lanczos.leading_pairs(lambda block: block * 0, plan) is None
+
+
+@pytest.mark.parametrize("scale", [1e-150, 1, 1e150])
+def test_iteration_restarts_on_a_flat_spectrum(scale):
+    flat, plan = scale * np.linspace(2, 1, 400), lanczos.Plan(400, 3, 2, 0, 1e9)
+    values, vectors = lanczos.leading_pairs(lambda block: block * flat, plan)
+    assert_allclose(values, flat[:3])
+    assert_allclose(abs(vectors), np.eye(3, 400), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 5), (1030, 37)])
+def test_vectors_times_the_products_of_columns(shape):
+    rng = np.random.default_rng(0)
+    X, weights, vectors = rng.normal(size=shape), rng.random(shape[0]), rng.random((4, shape[1]))
+    X[X > 0.5] = 0
+    expected = vectors @ (X.T * weights) @ X
+    for rows in X, sparse.csr_array(X):
+        assert_allclose(times_gram(vectors, rows, weights), expected)
+    assert_allclose(times_gram(vectors, X.astype("f"), weights, "f"), expected, 1e-4)

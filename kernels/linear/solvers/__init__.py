@@ -14,12 +14,11 @@ from .risk import Fit, Risk
 from .rows import as_rows
 from .samples import mean_loss
 from .span import start_in_span
-from .tables import NotFiniteError, Table
+from .tables import Table
 
 __all__ = [
     "Fit",
     "NormalEquations",
-    "NotFiniteError",
     "Penalty",
     "Regression",
     "Risk",

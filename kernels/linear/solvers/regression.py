@@ -6,26 +6,20 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...primitives import Moments, measure
+from ...primitives import Moments, NotFiniteError, measure
 from ...runtime import Floats, Indices, map_blocks, readonly, serial_blas
 from .dense import DenseTable
 from .sparse import SparseTable
-from .tables import NotFiniteError, Table
+from .tables import Table
 
 R = TypeVar("R")
 
 BLOCK = 1 << 16  # Elements of a product that exist at once on each thread.
 
 
-def checked(moments: Moments) -> Moments:
-    if not moments.is_finite():
-        raise NotFiniteError
-    return moments
-
-
 def make_table(X: Any, weights: Floats, has_intercept: bool, centred: bool) -> Table:
     if isinstance(X, np.ndarray):
-        table: Table = DenseTable(X, weights, checked(measure(X, weights)), has_intercept, centred)
+        table: Table = DenseTable(X, weights, measure(X, weights).checked(), has_intercept, centred)
     else:
         table = SparseTable(X, weights, has_intercept, centred)
     if not table.squares.max() / table.total_weight < np.finfo(table.dtype).max / 1e6:
@@ -59,25 +53,22 @@ class Regression(NamedTuple):
 
     def target_means(self) -> Floats:
         """Zeros without an intercept."""
-        return np.asarray(checked(measure(self.Y, self.weights)).means[0] * self.has_intercept)
+        return np.asarray(measure(self.Y, self.weights).checked().means[0] * self.has_intercept)
 
     def moments(self, products: DTypeLike = np.float64) -> Moments:
         """Of the columns of X and then Y, with their scatter."""
         if self.is_dense:
-            return checked(measure(self.X, self.weights, scatter=products, beside=self.Y))
+            return measure(self.X, self.weights, scatter=products, beside=self.Y).checked()
         table = SparseTable(self.X, self.weights, has_intercept=True, centred=True)
-        by_chunk = table.weights.reshape(1, table.n_chunks, -1)
-        gram = table.grams(lambda chunks: by_chunk[:, chunks], 1, np.arange(table.width - 1))[0]
-        targets = checked(measure(self.Y, self.weights, scatter=np.float64))
+        targets = measure(self.Y, self.weights, scatter=np.float64).checked()
         with np.errstate(over="ignore", invalid="ignore"):
-            shifts = table.sums[:-1] / table.total_weight
+            gram, shifts = table.scatter(), table.sums[:-1] / table.total_weight
             weighted = (self.Y - targets.means) * self.row_weights()[:, None]
             cross = table.X.T @ weighted - np.outer(shifts, weighted.sum(axis=0))
-            gram -= np.outer(shifts, table.sums[:-1])
         scatter = np.block([[gram, cross], [cross.T, targets.scatter]])
         means = np.concatenate([table.centre + shifts, targets.means[0]])[None]
         totals = np.full_like(means, table.total_weight)
-        return checked(Moments(totals, means, scatter.diagonal()[None], scatter))
+        return Moments(totals, means, scatter.diagonal()[None], scatter).checked()
 
     def map_products(
         self, centre: Floats, matrix: Floats, use: Callable[[slice, Floats], R]

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from ...primitives import NotFiniteError
 from ...runtime import Floats, Indices, aligned_empty, jit, readonly
 from ...simd import copy_transposed, fetch, fma, lanes, load, put, splat, store
 from .samples import Samples, weigh
-from .tables import NotFiniteError, Table, add_up
+from .tables import Table, add_up
 
 Stored: TypeAlias = tuple[Floats, Indices, Indices]
 """The values, columns and row starts of a CSR array."""
@@ -196,6 +197,13 @@ class SparseTable(Table):
         powers = add_up(add, (self.width, 2), self.n_rows, self._row_size)
         powers[-1] = self._one * weights.sum()
         return np.ascontiguousarray(powers.T)
+
+    def scatter(self) -> Floats:
+        """The weighted products of the columns of X, about their means."""
+        by_chunk, sums = self.weights.reshape(1, self.n_chunks, -1), self.sums[:-1]
+        gram = self.grams(lambda chunks: by_chunk[:, chunks], 1, np.arange(len(sums)))[0]
+        gram -= np.outer(sums / self.total_weight, sums)
+        return np.asarray(gram)
 
     def pass_time(self, n_outputs: int) -> float:
         return self._row_size * (1 + 0.15 * n_outputs) + 2 * n_outputs + 5

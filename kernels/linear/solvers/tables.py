@@ -23,10 +23,6 @@ WIDEST_VECTOR = 64
 WEIGHTS_AT_ONCE = 1 << 16
 
 
-class NotFiniteError(ArithmeticError):
-    """The data holds NaN or infinity, or its squares overflow."""
-
-
 @jit(compact=True)
 def _scale_and_mirror(matrices: Floats, scale: float) -> None:
     for matrix in matrices:

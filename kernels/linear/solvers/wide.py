@@ -12,13 +12,12 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import orth
 
-from ...primitives import float_type, measure
+from ...primitives import NotFiniteError, float_type, measure
 from ...runtime import Floats
 from ..eigen import all_eigenpairs, quietly
 from .normal import TRUSTED, inverted, solved, trusted_factor
-from .regression import Regression, Ridged, checked
+from .regression import Regression, Ridged
 from .sparse import SparseTable
-from .tables import NotFiniteError
 
 FEW_ALPHAS = 5  # An inverse for each is then cheaper than eigenvectors for all.
 
@@ -44,7 +43,7 @@ class RowProducts:
         self._rounding = np.finfo(float_type(rows.X)).eps
         self.offsets, self._shifts = rows.target_means(), np.zeros(len(weights))
         if rows.is_dense:
-            self.centre = checked(measure(rows.X, rows.weights)).means[0] * rows.has_intercept
+            self.centre = measure(rows.X, rows.weights).checked().means[0] * rows.has_intercept
             self._shifts = self.centre - self.centre.astype(self._dtype)
             Z = np.subtract(rows.X, self.centre.astype(self._dtype), dtype=self._dtype)
         else:
