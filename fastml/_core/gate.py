@@ -61,8 +61,10 @@ def as_vector(data: Data, name: str, length: int, *, dtype: DTypeLike | None = N
 
 def as_weights(data: Data, length: int, name: str = "sample_weight") -> Floats:
     """Non-negative float64 weights, not all zero. None or one number weighs everything equally."""
-    if data is None or isinstance(data, Real):
-        data = np.full(length, 1.0 if data is None else data)
+    if data is None:
+        return runtime.readonly(np.ones(length))
+    if isinstance(data, Real):
+        data = np.full(length, data)
     weights = as_vector(data, name, length, dtype=np.float64)
     if weights.min() < 0:
         raise ValueError(f"{name} has a negative value {locate(weights < 0)}.")

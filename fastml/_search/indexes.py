@@ -1,6 +1,7 @@
 """Exact search over a set of points, by tree or by brute force. The two give the same answers."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,12 +19,12 @@ N_PROBES = 24
 # If brute force takes no longer than so many visits, a tree is not worth building to try.
 LEAST_VISITS = 20
 PILOT_POINTS = 2048
+# Choosing and building an index takes as long as about so many plain scans.
+SCANS_A_BUILD = 8
 
 
 class Index(ABC):
     """Queries must come from `embed`."""
-
-    algorithm: str
 
     def __init__(self, space: Space, n_points: int) -> None:
         self.space, self.n_points = space, n_points
@@ -59,8 +60,6 @@ class Index(ABC):
 
 
 class TreeIndex(Index):
-    algorithm = "kd_tree"
-
     def __init__(self, space: Space, points: Floats) -> None:
         if len(points) > kdtree.MAX_POINTS:
             raise ValueError(f"A tree holds {kdtree.MAX_POINTS:,} points; got {len(points):,}.")
@@ -71,22 +70,27 @@ class TreeIndex(Index):
         kdtree.nearest(self.space.metric, self.tree, queries, found)
 
     def count_within(self, queries: Floats, radii: Floats) -> Indices:
+        return self._counts(queries, distances.largest_totals(self.space.metric, radii))[1:]
+
+    def _counts(self, queries: Floats, reaches: Floats) -> Indices:
+        """Zero, and then each query's count."""
         starts = np.zeros(len(queries) + 1, np.int64)
-        no_room = distances.Neighbourhoods(starts, starts[:0], np.empty(0))
-        kdtree.within(self.space.metric, self.tree, queries, radii, no_room)
-        return starts[1:]
+        no_room = distances.Neighbourhoods(starts, starts[:0], reaches[:0])
+        kdtree.within(self.space.metric, self.tree, queries, reaches, no_room)
+        return starts
 
     def _find_within(
         self, queries: Floats, radii: Floats, measure: bool
     ) -> distances.Neighbourhoods:
-        starts = np.zeros(len(queries) + 1, np.int64)
-        n_found = int(np.cumsum(self.count_within(queries, radii), out=starts[1:])[-1])
+        reaches = distances.largest_totals(self.space.metric, radii)
+        starts = np.add.accumulate(self._counts(queries, reaches))
+        n_found = starts.item(-1)
         require_memory(8 * n_found * (1 + measure), f"Listing {n_found:,} pairs within the radius")
         found = distances.Neighbourhoods(
             starts, np.empty(n_found, np.int64), np.empty(n_found * measure)
         )
         if n_found:
-            kdtree.within(self.space.metric, self.tree, queries, radii, found)
+            kdtree.within(self.space.metric, self.tree, queries, reaches, found)
         return found
 
     def visits_per_search(self, points: Floats, k: int) -> float:
@@ -97,12 +101,10 @@ class TreeIndex(Index):
 
 
 class BruteIndex(Index):
-    algorithm = "brute"
-
-    def __init__(self, space: Space, points: Floats) -> None:
+    def __init__(self, space: Space, points: Floats, *, may_filter: bool = True) -> None:
         super().__init__(space, len(points))
         self.points, self.sieve = points, None
-        if distances.filter_pays(space.metric, len(points), points.shape[1], k=1):
+        if may_filter and distances.filter_pays(space.metric, len(points), points.shape[1], k=1):
             scales = distances.feature_scales(space.metric, points.shape[1])
             self.sieve = distances.make_filter(points, scales)
 
@@ -149,16 +151,56 @@ def _tree_if_faster(space: Space, points: Floats, k: int) -> TreeIndex | None:
     return tree if tree.visits_per_search(points, k) * per_visit < brute else None
 
 
-def make_index(space: Space, X: Floats, algorithm: str, k: int, n_queries: float = np.inf) -> Index:
-    """An index for searches of about k neighbours. Brute force keeps a reference to `X`."""
-    points = space.embed(X)
+def _needs_tree(space: Space, points: Floats, algorithm: str) -> bool | None:
+    """None where it depends on the data."""
     # A box bounds nothing where only equality counts.
     if algorithm == "brute" or isinstance(space.metric, distances.Hamming):
-        return BruteIndex(space, points)
+        return False
     if algorithm != "auto":
+        return True
+    if len(points) < 64:
+        return False
+    return True if points.shape[1] <= FEW_FEATURES else None
+
+
+def _build(space: Space, points: Floats, needs_tree: bool | None, k: int) -> Index:
+    if needs_tree:
         return TreeIndex(space, points)
-    if n_queries < 200 or len(points) < 64:
-        return BruteIndex(space, points)
-    if points.shape[1] <= FEW_FEATURES:
-        return TreeIndex(space, points)
-    return _tree_if_faster(space, points, k) or BruteIndex(space, points)
+    return (needs_tree is None and _tree_if_faster(space, points, k)) or BruteIndex(space, points)
+
+
+def make_index(space: Space, X: Floats, algorithm: str, k: int, n_queries: float = np.inf) -> Index:
+    """An index for searches of about k neighbours. Brute force keeps a reference to `X`."""
+    points, are_few = space.embed(X), algorithm == "auto" and n_queries < 200
+    return _build(space, points, not are_few and _needs_tree(space, points, algorithm), k)
+
+
+def make_lasting_index(space: Space, X: Floats, algorithm: str, k: int) -> Index:
+    """`make_index` for a model, which may go on to serve any number of queries, or none."""
+    needs_tree = _needs_tree(space, points := space.embed(X), algorithm)
+    return TreeIndex(space, points) if needs_tree else PatientIndex(space, points, needs_tree, k)
+
+
+class PatientIndex(Index):
+    """Scans plainly until it has served enough queries for a filter, or a tree, to pay."""
+
+    def __init__(self, space: Space, points: Floats, needs_tree: bool | None, k: int) -> None:
+        super().__init__(space, len(points))
+        self._plain = BruteIndex(space, points, may_filter=False)
+        self._needs_tree, self._k, self._n_queries = needs_tree, k, 0
+
+    @cached_property
+    def built(self) -> Index:
+        return _build(self.space, self._plain.points, self._needs_tree, self._k)
+
+    def _serving(self, queries: Floats) -> Index:
+        self._n_queries += len(queries)
+        return self._plain if self._n_queries <= SCANS_A_BUILD else self.built
+
+    def _fill_nearest(self, queries: Floats, found: distances.Neighbours) -> None:
+        self._serving(queries)._fill_nearest(queries, found)
+
+    def _find_within(
+        self, queries: Floats, radii: Floats, measure: bool
+    ) -> distances.Neighbourhoods:
+        return self._serving(queries)._find_within(queries, radii, measure)

@@ -1,5 +1,6 @@
 """Matrices of distances, and the least entry of each row without the matrix."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._core.gate import Data, Floats, Indices, as_floats, as_measured_matrix
-from fastml._core.memory import require_memory
+from fastml._core.memory import ALWAYS_FITS, require_memory
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_integer
 from fastml._search.indexes import make_index
@@ -178,10 +179,8 @@ def _read(X: Data, Y: Data, out: object) -> Sample:
 
 def _output(out: object, shape: tuple[int, ...], sample: Sample) -> Floats:
     if out is None:
-        n_distances = shape[0] * (shape[1] if len(shape) == 2 else 1)
-        require_memory(
-            n_distances * sample.dtype.itemsize, f"An array of {n_distances:,} distances"
-        )
+        if (n_bytes := math.prod(shape) * sample.dtype.itemsize) > ALWAYS_FITS:
+            require_memory(n_bytes, f"An array of {math.prod(shape):,} distances")
         return np.empty(shape, sample.dtype)
     if not isinstance(out, np.ndarray) or out.dtype not in (np.float32, np.float64):
         raise ValueError("out must be a NumPy array of float32 or float64.")

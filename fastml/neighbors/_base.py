@@ -9,9 +9,9 @@ from fastml._core.estimator import Estimator
 from fastml._core.gate import Data, Floats, Indices, as_measured_matrix
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import check_choice, check_integer, check_real
-from fastml._search.indexes import ALGORITHMS, Index, make_index
+from fastml._search.indexes import ALGORITHMS, Index, make_lasting_index
 from fastml._search.spaces import BUILDERS, Sample, make_space, minkowski, plain_options
-from fastml.kernels import distances, neighbors
+from fastml.kernels import distances, neighbors, runtime
 
 from ._results import as_graph, wants_distances
 
@@ -51,9 +51,9 @@ class _NeighborSearch(Estimator):
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_integer("leaf_size", self.leaf_size, at_least=1)
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
-        self._points, self._rows, self._usual_k = X.copy(), rows, k
         self.n_samples_fit_ = len(X)
         with threads_for_jobs(self.n_jobs):
+            self._points, self._rows, self._usual_k = runtime.copy(X), rows, k
             _ = self._index
 
     @cached_property
@@ -64,7 +64,7 @@ class _NeighborSearch(Estimator):
         space = make_space(
             self.effective_metric_, self.effective_metric_params_, Sample((points,), magnitude)
         )
-        return make_index(space, points, self.algorithm, self._usual_k)
+        return make_lasting_index(space, points, self.algorithm, self._usual_k)
 
     @property
     def _k(self) -> Any:

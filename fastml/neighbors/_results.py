@@ -8,11 +8,13 @@ from numpy.typing import DTypeLike
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, locate
 from fastml._core.parameters import check_choice
-from fastml.kernels import distances
+from fastml.kernels import distances, runtime
 
 
 def as_radii(radius: Data, name: str, n_queries: int) -> Floats:
     """One radius, or one for each query. Infinity is allowed."""
+    if isinstance(radius, float | int) and 0 <= radius < 1e300:
+        return runtime.readonly(np.array([radius], np.float64))
     radii = as_floats(radius, name, dtype=np.float64)
     if radii.shape not in ((), (1,), (n_queries,)):
         raise ValueError(f"{name} must be one number, or {n_queries}; got shape {radii.shape}.")

@@ -96,28 +96,31 @@ class _NeighborVote(MultiOutputMixin, _NeighborSearch):  # type: ignore[misc]
 
     def _votes(self, found: distances.Neighbours, k: int) -> Floats:
         """The weight of each of the first k neighbours."""
-        self._check_weighting()
-        nearest = found.distances[:, :k]
-        if callable(self.weights):
-            votes = _check_votes(self.weights(nearest.copy()), nearest.shape)
-        elif self.weights == "distance":
-            with np.errstate(divide="ignore", over="ignore"):
-                votes = 1 / nearest
-            is_match = np.isinf(votes[:, 0])  # Exact matches outvote all others.
-            votes[is_match] = np.isinf(votes[is_match])
+        if self.weights in ("uniform", None):
+            votes: Floats = np.empty((len(found.indices), k))
+            votes.fill(1)
         else:
-            votes = np.ones(nearest.shape)
+            votes = self._by_distance(found.distances[:, :k])
         if self._sample_weight is not None:
             votes *= self._sample_weight[found.indices[:, :k]]
         return votes
 
-    def _map_votes(self, X: Data, task: Callable[[Indices, Floats], Any]) -> list[Any]:
+    def _by_distance(self, nearest: Floats) -> Floats:
+        self._check_weighting()
+        if callable(self.weights):
+            return _check_votes(self.weights(nearest.copy()), nearest.shape)
+        with np.errstate(divide="ignore", over="ignore"):
+            votes = 1 / nearest
+        is_match = np.isinf(votes[:, 0])  # Exact matches outvote all others.
+        votes[is_match] = np.isinf(votes[is_match])
+        return votes
+
+    def _map_votes(self, X: Data, task: Callable[[Indices, Floats], Array]) -> Array:
         self._require_fitted()
+        k = self._k
         with threads_for_jobs(self.n_jobs):
-            return [
-                task(found.indices, self._votes(found, self._k))
-                for found in self._batches(X, self._k)
-            ]
+            parts = [task(found.indices, self._votes(found, k)) for found in self._batches(X, k)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _check_votes(votes: Data, shape: tuple[int, ...]) -> Floats:
@@ -172,33 +175,37 @@ class KNeighborsClassifier(ClassifierMixin, _NeighborVote):
     def _entries_a_query(self, k: int) -> int:
         return k + sum(map(len, self._all_classes))
 
-    def _tallies(self, indices: Indices, votes: Floats) -> list[Floats]:
-        return [
-            neighbors.tally(
-                indices, votes, runtime.readonly(np.ascontiguousarray(codes)), len(classes)
-            )
-            for codes, classes in zip(self._targets.T, self._all_classes, strict=True)
-        ]
+    def _tallies(self, indices: Indices, votes: Floats, output: int) -> Floats:
+        codes = runtime.readonly(np.ascontiguousarray(self._targets[:, output]))
+        return neighbors.tally(indices, votes, codes, len(self._all_classes[output]))
 
     def _combine(self, indices: Indices, votes: Floats) -> Array:
-        return np.array([tallies.argmax(axis=1) for tallies in self._tallies(indices, votes)]).T
+        codes = np.empty((len(indices), self._targets.shape[1]), np.intp)
+        for output in range(codes.shape[1]):
+            codes[:, output] = self._tallies(indices, votes, output).argmax(1)
+        return codes
+
+    def _shares(self, indices: Indices, votes: Floats) -> Floats:
+        """Of each output's classes, side by side."""
+        parts = [self._tallies(indices, votes, output) for output in range(self._targets.shape[1])]
+        for tallies in parts:
+            tallies /= np.add.reduce(tallies, 1, keepdims=True)
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def predict(self, X: Data) -> Array:
         """The class of each row of `X`. With None, of each fitted row, leaving itself out."""
-        codes = np.concatenate(self._map_votes(X, self._combine))
-        labels = [
-            classes[column] for classes, column in zip(self._all_classes, codes.T, strict=True)
-        ]
-        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+        codes = self._map_votes(X, self._combine)
+        if not self.outputs_2d_:
+            return np.asarray(self.classes_[codes.ravel()])
+        columns = zip(self.classes_, codes.T, strict=True)
+        return np.stack([classes[column] for classes, column in columns], axis=1)
 
     def predict_proba(self, X: Data) -> Floats | list[Floats]:
         """Each class's share of the vote: an array, or a list of them for several outputs."""
-        outputs = [
-            np.concatenate(parts) for parts in zip(*self._map_votes(X, self._tallies), strict=True)
-        ]
-        for tallies in outputs:
-            tallies /= tallies.sum(axis=1, keepdims=True)
-        return outputs if self.outputs_2d_ else outputs[0]
+        shares = self._map_votes(X, self._shares)
+        if not self.outputs_2d_:
+            return shares
+        return np.hsplit(shares, np.cumsum(list(map(len, self.classes_[:-1]))))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -238,5 +245,5 @@ class KNeighborsRegressor(RegressorMixin, _NeighborVote):
 
     def predict(self, X: Data) -> Floats:
         """The target for each row of `X`. With None, for each fitted row, leaving itself out."""
-        means: Floats = np.concatenate(self._map_votes(X, self._combine))
+        means = self._map_votes(X, self._combine)
         return means.reshape(len(means), *self._output_shape)

@@ -5,7 +5,6 @@ those are measured in float64. If its lower bound on all the rest does not prove
 among many ties, the query is scanned again in float64.
 """
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,19 +15,18 @@ from ..primitives import (
     append,
     empty_shortlists,
     is_crowded,
-    shortlist_capacity,
     shortlist_scratch,
     sort_list,
     trim,
 )
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly, strategy
 from ..simd import Accumulator, Vector, bitmask, fetch, lane_min, lowest_bit, put, store
+from .brute_few import are_few, nearest_to_few
 from .metrics import Metric, sums_squares
-from .quantise import Filter, PairProduct, round_points
+from .quantise import Filter, PairProduct, highest_scores, round_points
 from .results import Neighbours, empty_neighbours, write_sorted
 from .scan import (
     BATCH_BYTES,
-    MEASURED_AT_ONCE,
     Slab,
     float_slabs,
     integer_slabs,
@@ -36,10 +34,6 @@ from .scan import (
     measuring_panel,
     scan,
 )
-
-FIRST_ROWS = np.arange(2 * MEASURED_AT_ONCE)
-# In values of the points. The filter pays for a lone query only beyond the first.
-FILTERED_FOR_ONE, ONE_CALL = 1 << 17, 1 << 19
 
 
 @strategy
@@ -101,31 +95,10 @@ def _write_lists(
         write_sorted(metric, scratch, found, query)
 
 
-@jit(compact=True)
-def _search_for_one(
-    metric: Metric, points: Floats, query: Floats, found: Neighbours, memory: Floats, panel: Floats
-) -> None:
-    """Packing the points for the tile would take longer than measuring them as they lie."""
-    lists, scratch, totals = Shortlists(memory[:1], memory[1:2]), memory[2:4], memory[4]
-    k, size, limit = found.indices.shape[1], 0, math.inf
-    for first in range(0, len(points), len(FIRST_ROWS)):
-        rows = FIRST_ROWS[: len(points) - first]
-        measure_rows(metric, points[first:], rows, query, panel, totals)
-        for row in rows:
-            append(lists, size, fetch(totals, row), first + row)
-            size += fetch(totals, row) < limit
-        if is_crowded(size, k):
-            size, limit = k, trim(lists, 0, size, k, scratch)[0]
-    sort_list(lists, 0, size, scratch)
-    write_sorted(metric, scratch, found, 0)
-
-
 def _search_plainly(metric: Metric, points: Floats, queries: Floats, found: Neighbours) -> None:
     k = found.indices.shape[1]
-    if len(queries) == 1 and points.size < ONE_CALL:
-        memory = np.empty((5, shortlist_capacity(k)))
-        panel = np.empty((points.shape[1], MEASURED_AT_ONCE), points.dtype)
-        _search_for_one(metric, points, readonly(queries[0]), found, memory, panel)
+    if are_few(len(queries), points, None):
+        nearest_to_few(metric, points, None, queries, found)
         return
     best = _list_candidates(metric, np.array(queries, np.float64), float_slabs(points), k)
     map_blocks(
@@ -180,7 +153,7 @@ def _search_filtered(
         _recheck(metric, points, queries, best, found, kth_totals, start, stop, workspace)
 
     map_blocks(recheck, len(queries), n_listed * (20 + depth / 3))
-    return np.asarray(best.limits > sieve.highest_scores(rounded, error, kth_totals))
+    return np.asarray(best.limits > highest_scores(sieve, rounded, error, kth_totals))
 
 
 def _n_candidates(k: int, depth: int) -> int:
@@ -198,8 +171,8 @@ def nearest(
 ) -> None:
     """Fill `found`. `sieve` is `make_filter` of the points, where `filter_pays`."""
     k, depth = found.indices.shape[1], points.shape[1]
-    if len(queries) == 1 and points.size < FILTERED_FOR_ONE:
-        _search_plainly(metric, points, queries, found)
+    if are_few(len(queries), points, sieve):
+        nearest_to_few(metric, points, sieve, queries, found)
         return
     batch = max(96, BATCH_BYTES // (8 * (depth + 4 * k + 200)))
     for first in range(0, len(queries), batch):

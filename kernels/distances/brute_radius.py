@@ -9,7 +9,7 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit, map_blocks, strategy
 from ..simd import Vector, bitmask, fetch, lanes, load, lowest_bit, put, store, tile_width
 from .metrics import Metric
-from .quantise import Filter, PairProduct, round_points
+from .quantise import Filter, PairProduct, highest_scores, round_points
 from .results import Neighbourhoods, largest_totals
 from .scan import BATCH_BYTES, float_slabs, integer_slabs, measure_rows, measuring_panel, scan
 
@@ -35,7 +35,7 @@ def _mark(
         scan(metric, np.array(queries, np.float64), float_slabs(points), Marks(reaches, bits), 0)
     else:
         rounded, error = round_points(queries, sieve.ball, -1.0)
-        limits = sieve.highest_scores(rounded, error, reaches).clip(max=2**31 - 2).astype(np.int32)
+        limits = highest_scores(sieve, rounded, error, reaches)
         scan(
             PairProduct(),
             rounded.coordinates.view(np.int32),

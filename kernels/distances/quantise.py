@@ -37,6 +37,8 @@ RADIUS = 32000.0
 # Adding and subtracting this rounds a float64 to a whole number.
 ROUNDER = 1.5 * 2.0**52
 SAMPLE = 256
+# A score that no point has.
+EMPTY_LANE = 2**31 - 1
 
 
 @strategy
@@ -68,11 +70,26 @@ class Filter(NamedTuple):
     error: float
     """The most that rounding moved a point."""
 
-    def highest_scores(self, queries: Rounded, error: float, totals: Floats) -> Floats:
-        """For each query, a score that no point within its squared distance `totals` exceeds."""
-        reach = np.minimum(np.sqrt(totals) * (1 + 1e-9), 3 * self.ball.radius)
-        apart = reach * (RADIUS / self.ball.radius) + (error + self.error)
-        return np.ceil((apart * apart - queries.squared_norms) / 2)
+
+@jit(inline=True)
+def highest_score(sieve: Filter, squared_norm: float, error: float, total: float) -> int:
+    """A score that no point exceeds if within squared distance `total` of a rounded query."""
+    reach = min(math.sqrt(total) * (1 + 1e-9), 3 * sieve.ball.radius)
+    apart = reach * (RADIUS / sieve.ball.radius) + (error + sieve.error)
+    return math.ceil(min((apart * apart - squared_norm) / 2, EMPTY_LANE - 1))
+
+
+@jit
+def _fill_highest_scores(
+    sieve: Filter, queries: Rounded, error: float, totals: Floats, out: Indices
+) -> None:
+    for query, total in enumerate(totals):
+        out[query] = highest_score(sieve, queries.squared_norms[query], error, total)
+
+
+def highest_scores(sieve: Filter, queries: Rounded, error: float, totals: Floats) -> Indices:
+    _fill_highest_scores(sieve, queries, error, totals, out := np.empty(len(totals), np.int32))
+    return out
 
 
 @jit(inline=True)
@@ -148,7 +165,7 @@ def make_filter(points: Floats, scales: Floats) -> Filter:
     (n, depth), width, ball = points.shape, tile_width(np.int32), fit_ball(points, scales)
     panels = aligned_empty((math.ceil(n / width), math.ceil(depth / 2), width), np.int32)
     half_norms = aligned_empty((len(panels) * width,), np.int32)
-    panels[-1], half_norms[n:] = 0, np.iinfo(np.int32).max
+    panels[-1], half_norms[n:] = 0, EMPTY_LANE
 
     def fill(start: int, stop: int) -> float:
         rounded, error = round_points(points[start:stop], ball, 1.0)

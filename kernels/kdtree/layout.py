@@ -76,6 +76,11 @@ def leaf_totals(metric: Metric, tree: Tree, first: int, query: Floats) -> Vector
     return totals
 
 
+def leaves_on_a_rim(tree: Tree) -> float:
+    """About how many the surface of a small ball crosses. They double with every two features."""
+    return float(min(len(tree.split_values), 2 ** (min(len(tree.columns), 60) / 2)))
+
+
 def original_points(tree: Tree) -> Floats:
     points = np.empty((tree.n_points, len(tree.columns)), tree.columns.dtype)
     points[tree.order[: tree.n_points]] = tree.columns[:, : tree.n_points].T

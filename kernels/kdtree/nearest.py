@@ -34,8 +34,17 @@ from ..simd import (
     where,
     zeros,
 )
-from .layout import FANOUT, FANOUT_BITS, FIRST_CHILD, LEAF, Tree, child_totals, leaf_totals
-from .ordering import HOME, ROW, map_queries
+from .layout import (
+    FANOUT,
+    FANOUT_BITS,
+    FIRST_CHILD,
+    LEAF,
+    Tree,
+    child_totals,
+    leaf_totals,
+    leaves_on_a_rim,
+)
+from .ordering import FEW_QUERIES, HOME, NO_HOME, ROW, UNPLANNED, map_queries
 
 # Finite, so that a visited or absent box, at infinity, is never in reach.
 UNBOUNDED = float(np.finfo(np.float64).max)
@@ -43,9 +52,7 @@ UNBOUNDED = float(np.finfo(np.float64).max)
 AHEAD = 4
 HALF_LEAF = LEAF // 2
 PATH_STEP = 2 * FANOUT
-# For one query, planning a visit would take longer than the search.
-NO_HOME = -1
-LONE_VISIT = np.array([[0, NO_HOME]])
+LONE_VISIT = UNPLANNED[:1]
 
 
 class Workspace(NamedTuple):
@@ -184,10 +191,10 @@ def nearest(metric: Metric, tree: Tree, queries: Floats, found: Neighbours) -> i
 
     if len(queries) == 1:
         return search(LONE_VISIT)
-
-    # How well the tree prunes varies a thousandfold, so a few searches size the blocks.
-    probed = range(0, len(queries), max(256, len(queries) // 16))
-    probes = np.array([(row, NO_HOME) for row in probed], np.int64).reshape(-1, 2)
-    n_visits = search(probes) / max(1, len(probes))
+    if len(queries) <= FEW_QUERIES:
+        n_visits = tree.height + 4 * leaves_on_a_rim(tree)
+    else:  # How well the tree prunes varies a thousandfold, so a few searches size the blocks.
+        probed = range(0, len(queries), max(256, len(queries) // 16))
+        n_visits = search(np.array([(row, NO_HOME) for row in probed])) / len(probed)
     nanoseconds = 15 * (k - 1) + n_visits * (8 + 1.3 * len(tree.columns))
     return sum(map_queries(search, tree, queries, nanoseconds))

@@ -18,6 +18,9 @@ FEW_QUERIES = 64
 GROUP = 16
 # The columns of the visits.
 ROW, HOME = 0, 1
+# For a few queries, planning the visits would take longer than the searches.
+NO_HOME = -1
+UNPLANNED = np.array([(row, NO_HOME) for row in range(FEW_QUERIES)])
 
 
 @jit
@@ -65,12 +68,15 @@ def map_queries(
 ) -> list[R]:
     """Run `task(visits)` on blocks of nearby queries. A visit is a query's ROW and HOME leaf."""
 
-    def run_batch(first: int) -> list[R]:
-        visits = _plan_visits(tree, queries[first : first + QUERIES_A_BATCH], first)
+    def run(visits: Indices) -> list[R]:
         return map_blocks(
             lambda start, stop: task(visits[start:stop]), len(visits), nanoseconds_each
         )
 
-    return [
-        result for first in range(0, len(queries), QUERIES_A_BATCH) for result in run_batch(first)
-    ]
+    if len(queries) <= FEW_QUERIES:
+        return run(UNPLANNED[: len(queries)])
+    plans = (
+        _plan_visits(tree, queries[first : first + QUERIES_A_BATCH], first)
+        for first in range(0, len(queries), QUERIES_A_BATCH)
+    )
+    return [result for visits in plans for result in run(visits)]

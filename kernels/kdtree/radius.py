@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..distances import Metric, Neighbourhoods, largest_totals
+from ..distances import Metric, Neighbourhoods
 from ..primitives import first_bits
 from ..runtime import Floats, Indices, jit
 from ..simd import (
@@ -32,6 +32,7 @@ from .layout import (
     box_edges,
     child_totals,
     leaf_totals,
+    leaves_on_a_rim,
 )
 from .ordering import ROW, map_queries
 
@@ -131,9 +132,10 @@ def _search_all(
     reaches: Floats,
     visits: Indices,
     found: Neighbourhoods,
-    path: Path,
+    levels: Indices,
     scratch: Floats,
 ) -> None:
+    path = Path(levels[0], levels[1], levels[2])
     for i in range(len(visits)):
         row = fetch(visits, 2 * i + ROW)
         reach = fetch(reaches, min(row, len(reaches) - 1))
@@ -144,20 +146,17 @@ def _search_all(
 
 
 def within(
-    metric: Metric, tree: Tree, queries: Floats, radii: Floats, found: Neighbourhoods
+    metric: Metric, tree: Tree, queries: Floats, reaches: Floats, found: Neighbourhoods
 ) -> None:
     """Fill `found`, in tree order. With no room for indices, put the counts in `starts[1:]`.
 
-    There is one radius, or one for each query.
+    `reaches` is `largest_totals` of one radius, or of one for each query.
     """
-    reaches = largest_totals(metric, radii)
 
     def search(visits: Indices) -> None:
-        path = Path(*np.zeros((3, tree.height), np.int64))
-        _search_all(metric, tree, queries, reaches, visits, found, path, np.empty(LEAF))
+        levels = np.zeros((3, tree.height), np.int64)
+        _search_all(metric, tree, queries, reaches, visits, found, levels, np.empty(LEAF))
 
-    # The leaves that the rim of a ball crosses double with every two features. Before the count
-    # nothing is known of the neighbours, and a guess too low would make blocks long.
+    # Before the count nothing is known of the neighbours, and a low guess would make blocks long.
     depth, n_found = len(tree.columns), len(found.indices) / len(queries) or tree.n_points**0.5
-    n_leaves = min(len(tree.split_values), 2 ** (min(depth, 60) / 2))
-    map_queries(search, tree, queries, n_leaves * (10 + 2 * depth) + 2 * n_found)
+    map_queries(search, tree, queries, leaves_on_a_rim(tree) * (10 + 2 * depth) + 2 * n_found)

@@ -35,6 +35,7 @@ from ..simd import (
 )
 
 CHUNK = 256
+WIDTH = tile_width(np.float64)
 PRODUCT = Product()
 # Keeps the log density of an absurdly distant point finite.
 FARTHEST = 1e300
@@ -79,8 +80,10 @@ class Workspace(NamedTuple):
 
 
 def empty_workspace(n_points: int, depth: int, n_components: int) -> Workspace:
-    width = tile_width(np.float64)
-    panels = aligned_empty((math.ceil(min(n_points, CHUNK) / width) + 2, depth, width), np.float64)
+    shape = math.ceil(min(n_points, CHUNK) / WIDTH) + 2, depth, WIDTH
+    if n_points <= WIDTH:  # Aligning would take longer than the work.
+        return Workspace(np.zeros(shape), np.empty((n_components + 1, CHUNK)))
+    panels = aligned_empty(shape, np.float64)
     panels[-3:] = 0  # The last panel's spare lanes must be finite.
     return Workspace(panels, aligned_empty((n_components + 1, CHUNK), np.float64))
 

@@ -1,5 +1,7 @@
 """Turning lists of neighbours into predictions."""
 
+from functools import partial
+
 import numpy as np
 
 from ..distances import Neighbours
@@ -8,9 +10,11 @@ from ..simd import fetch, put
 
 
 @jit
-def _fill_tallies(indices: Indices, weights: Floats, codes: Indices, tallies: Floats) -> None:
+def _fill_tallies(
+    indices: Indices, weights: Floats, codes: Indices, tallies: Floats, start: int, stop: int
+) -> None:
     k, n_classes = weights.shape[1], tallies.shape[1]
-    for query in range(len(indices)):
+    for query in range(start, stop):
         for i in range(k):
             at = query * n_classes + fetch(codes, fetch(indices, query * indices.shape[1] + i))
             put(tallies, at, fetch(tallies, at) + fetch(weights, query * k + i))
@@ -19,18 +23,17 @@ def _fill_tallies(indices: Indices, weights: Floats, codes: Indices, tallies: Fl
 def tally(indices: Indices, weights: Floats, codes: Indices, n_classes: int) -> Floats:
     """Each class's total weight among the first neighbours: as many as `weights` has columns."""
     tallies = np.zeros((len(indices), n_classes))
-
-    def fill(start: int, stop: int) -> None:
-        _fill_tallies(indices[start:stop], weights[start:stop], codes, tallies[start:stop])
-
-    map_blocks(fill, len(indices), 2 * weights.shape[1])
+    task = partial(_fill_tallies, indices, weights, codes, tallies)
+    map_blocks(task, len(indices), 2 * weights.shape[1])
     return tallies
 
 
 @jit
-def _fill_means(indices: Indices, weights: Floats, targets: Floats, means: Floats) -> None:
+def _fill_means(
+    indices: Indices, weights: Floats, targets: Floats, means: Floats, start: int, stop: int
+) -> None:
     k, n_outputs = weights.shape[1], targets.shape[1]
-    for query in range(len(indices)):
+    for query in range(start, stop):
         for output in range(n_outputs):
             total = total_weight = 0.0
             for i in range(k):
@@ -46,11 +49,8 @@ def _fill_means(indices: Indices, weights: Floats, targets: Floats, means: Float
 def average(indices: Indices, weights: Floats, targets: Floats) -> Floats:
     """The weighted mean target of the first neighbours: as many as `weights` has columns."""
     means = np.empty((len(indices), targets.shape[1]), targets.dtype)
-
-    def fill(start: int, stop: int) -> None:
-        _fill_means(indices[start:stop], weights[start:stop], targets, means[start:stop])
-
-    map_blocks(fill, len(indices), 2 * weights.shape[1] * targets.shape[1])
+    task = partial(_fill_means, indices, weights, targets, means)
+    map_blocks(task, len(indices), 2 * weights.shape[1] * targets.shape[1])
     return means
 
 

@@ -1,6 +1,6 @@
 """How kernels are compiled, cached and run on threads."""
 
-from .arrays import Array, Floats, Indices, aligned_empty, readonly
+from .arrays import Array, Floats, Indices, aligned_empty, copy, readonly
 from .blas import serial_blas
 from .jit import jit
 from .strategies import strategy
@@ -21,6 +21,7 @@ __all__ = [
     "Floats",
     "Indices",
     "aligned_empty",
+    "copy",
     "default_thread_count",
     "jit",
     "limit_threads",

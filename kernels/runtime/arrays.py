@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .threads import map_blocks
+
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.signedinteger[Any]]
@@ -21,6 +23,17 @@ def readonly(array: Array) -> Array:
     view = array.view()
     _set_writable(view, False)
     return view
+
+
+def copy(rows: Array) -> Array:
+    """`rows.copy()` on the pool, because first touching fresh pages takes most of the time."""
+    out = np.empty(rows.shape, rows.dtype)
+    map_blocks(
+        lambda start, stop: np.copyto(out[start:stop], rows[start:stop]),
+        len(rows),
+        rows[:1].nbytes / 40,
+    )
+    return out
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastml
+from fastml._search.indexes import BruteIndex, TreeIndex
 from fastml.kernels import distances, kdtree
 from fastml.neighbors import (
     CondensedNeighborsClassifier,
@@ -43,6 +44,10 @@ def test_searches_match_sorting_all_distances(kind, n, depth, k, dtype, algorith
     assert found[0].dtype == dtype
     assert_allclose(found[0], expected[0], rtol=4 * np.finfo(dtype).eps)
     assert_array_equal(found[1], expected[1])
+    model = NearestNeighbors(algorithm=algorithm).fit(points)
+    # A few at a time, before and after the index is built.
+    for rows in [[0], [9, -1], *np.arange(len(queries)).reshape(-1, 1), [3, 10, -2]]:
+        assert_array_equal(model.kneighbors(queries[rows], k), np.array(found)[:, rows])
 
 
 @both_searches
@@ -89,8 +94,8 @@ def test_one_thread_and_two_give_the_same_bits():
 
 def test_auto_follows_the_intrinsic_dimension():
     flat = cloud("normal", 20_000, 2) @ cloud("normal", 2, 30)
-    assert NearestNeighbors().fit(flat)._index.algorithm == "kd_tree"
-    assert NearestNeighbors().fit(cloud("normal", 20_000, 30))._index.algorithm == "brute"
+    assert isinstance(NearestNeighbors().fit(flat)._index.built, TreeIndex)
+    assert isinstance(NearestNeighbors().fit(cloud("normal", 20_000, 30))._index.built, BruteIndex)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "haversine"])

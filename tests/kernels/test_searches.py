@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.kernels import distances, kdtree, neighbors
-from fastml.kernels.distances import brute_nearest, brute_radius
+from fastml.kernels.distances import brute_few, brute_nearest, brute_radius
 from fastml.kernels.runtime import readonly
 from tests.reference import CLOUDS, cloud, true_distances, true_neighbours
 
@@ -68,12 +68,12 @@ def test_tree_finds_all_within_each_radius(kind):
         tree, radii = kdtree.build(X, ones(depth)), readonly(np.r_[np.arange(69) % 5, np.inf])
         matrix = true_distances(queries, X)
         in_reach = matrix <= radii[:, None]
-        starts = np.zeros(71, np.int64)
+        starts, reaches = np.zeros(71, np.int64), distances.largest_totals(EUCLIDEAN, radii)
         kdtree.within(
             EUCLIDEAN,
             tree,
             queries,
-            radii,
+            reaches,
             distances.Neighbourhoods(starts, starts[:0], np.empty(0)),
         )
         assert_array_equal(starts[1:], in_reach.sum(axis=1))
@@ -83,7 +83,7 @@ def test_tree_finds_all_within_each_radius(kind):
             starts, np.empty(starts[-1], np.int64), np.empty(starts[-1])
         )
         for found in bare, full:
-            kdtree.within(EUCLIDEAN, tree, queries, radii, found)
+            kdtree.within(EUCLIDEAN, tree, queries, reaches, found)
         assert_array_equal(bare.indices, full.indices)
         distances.sort_neighbourhoods(full)
         rows, columns = np.nonzero(in_reach)
@@ -101,9 +101,9 @@ def test_brute_force_finds_the_nearest_with_and_without_the_filter(kind, monkeyp
         for sieve in None, distances.make_filter(X, ones(depth)):
             found = distances.empty_neighbours(len(queries), k, np.float32)
             distances.nearest(EUCLIDEAN, X, sieve, queries, found)
-            lone = distances.empty_neighbours(1, found.indices.shape[1], found.distances.dtype)
-            distances.nearest(EUCLIDEAN, X, sieve, queries[:1], lone)
-            assert_array_equal(lone, [part[:1] for part in found])
+            lone = distances.empty_neighbours(len(queries), k, np.float32)
+            brute_few.nearest_to_few(EUCLIDEAN, X, sieve, queries, lone)
+            assert_array_equal(lone, found)
             assert_true_neighbours(found, X, queries)
 
 
