@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from bench import report
+from bench import chart, report
 from bench.families import FAMILIES
 
 timings = defaultdict(lambda: defaultdict(dict))
@@ -45,14 +45,12 @@ def pytest_terminal_summary(terminalreporter, exitstatus):
         for family in FAMILIES
         if family.key in timings
     }
-    if "startup" in timings:
-        sections["startup"] = report.startup_section(timings["startup"])
-    if "memory" in timings:
-        sections["memory"] = report.memory_section(timings["memory"])
+    sections |= {key: write(timings[key]) for key, write in report.OTHERS.items() if key in timings}
     for section in sections.values():
         terminalreporter.write(f"\n{section}\n")
     # A family's figures come from one whole, correct run, so a part of one is only printed.
     whole = [section for key, section in sections.items() if key not in incomplete]
     if whole and exitstatus != pytest.ExitCode.INTERRUPTED:
         report.update(whole)
+        chart.draw()
         terminalreporter.write(f"\nUpdated {report.PAGE}\n")

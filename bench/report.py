@@ -1,5 +1,6 @@
 """Turns timings into the sections of docs/performance.md."""
 
+import math
 import platform
 import re
 from importlib import metadata
@@ -37,6 +38,11 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
+def times(ratio: float) -> str:
+    """With more digits near and below 1, so that no loss rounds to a tie."""
+    return f"{ratio:.1f}x" if ratio >= 1.05 else f"{math.floor(100 * ratio) / 100:.2f}x"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -61,15 +67,15 @@ def family_section(family: Family, timings: Timings, not_installed: set[str]) ->
             continue
         ours, (best, fastest) = seconds[OURS], min((time, name) for name, time in peers.items())
         ratios.append(best / ours)
-        sklearn = f"{peers['scikit-learn'] / ours:.1f}x" if "scikit-learn" in peers else ""
+        sklearn = times(peers["scikit-learn"] / ours) if "scikit-learn" in peers else ""
         rows.append(
-            [case, duration(ours), fastest, duration(best), f"**{best / ours:.1f}x**", sklearn]
+            [case, duration(ours), fastest, duration(best), f"**{times(best / ours)}**", sklearn]
         )
     parts = [f"## {family.title}", family.method]
     if ratios:
         parts.append(
             f"**{geometric_mean(ratios):.1f}x** the fastest peer over {len(ratios)} cases, against "
-            f"a target of {family.target:g}x. The worst case is {min(ratios):.2f}x."
+            f"a target of {family.target:g}x. The worst case is {times(min(ratios))}."
         )
     header = ["Case", "fastml", "Fastest peer", "Its time", "Ratio", "To scikit-learn"]
     parts += [table(header, rows), hardware(list(family.contenders))]
@@ -95,6 +101,19 @@ def memory_section(figures: Timings) -> str:
     rows = [[case, f"{used[OURS] / 1e6:,.0f} MB"] for case, used in figures.items()]
     method = "Bytes allocated beyond the input and the output, as `tracemalloc` counts them."
     return "\n\n".join(["## Memory", method, table(["Case", "Memory"], rows), hardware([])])
+
+
+def interrupts_section(timings: Timings) -> str:
+    longest = sorted(timings.items(), key=lambda entry: -entry[1][OURS])[:5]
+    method = (
+        f"Each of the {len(timings)} estimators and functions starts on 300,000 rows of 24 "
+        "columns, under a timer. These are the longest that Ctrl-C would have had to wait."
+    )
+    rows = [[f"`{name}`", duration(seconds[OURS])] for name, seconds in longest]
+    return "\n\n".join(["## Ctrl-C", method, table(["Call", "Wait"], rows), hardware([])])
+
+
+OTHERS = {"startup": startup_section, "memory": memory_section, "interrupts": interrupts_section}
 
 
 def update(sections: list[str]) -> None:

@@ -19,6 +19,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted
 
+from fastml.decomposition import PCA
 from fastml.preprocessing import StandardScaler
 from tests.catalogue import (
     CLASSES,
@@ -53,8 +54,10 @@ def waivers(estimator):
     list(map(make, ESTIMATORS)), expected_failed_checks=waivers, xfail_strict=True
 )
 def test_scikit_learn_checks(estimator, check):
-    if check.func.__name__ in REPEATED_ROWS and "tol" in estimator.get_params():
-        estimator = clone(estimator).set_params(tol=1e-12)  # The check compares to 1e-7.
+    if check.func.__name__ in REPEATED_ROWS:
+        # It compares to 1e-7, and by default PCA keeps as many components as there are rows.
+        settings = {"n_components": 2} if isinstance(estimator, PCA) else {"tol": 1e-12}
+        estimator = make(type(estimator), **settings)
     check(estimator)
 
 
