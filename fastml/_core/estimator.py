@@ -3,16 +3,20 @@
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .gate import Data, Floats, as_measured_matrix
+from .gate import Data, Floats, as_measured_matrix, refuse_lazy
 from .persistence import Persistent
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# scikit-learn reads them from the signature at each call, which can outlast a small fit.
+_parameter_names: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
 
 
 class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
@@ -23,20 +27,39 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
 
     n_features_in_: int
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name, and with `deep` those of the estimators among them."""
+        if (names := _parameter_names.get(type(self))) is None:
+            names = _parameter_names[type(self)] = list(super().get_params(deep=False))
+        plain = {name: getattr(self, name) for name in names}
+        is_nested = deep and any(hasattr(value, "get_params") for value in plain.values())
+        return dict(super().get_params(deep)) if is_nested else plain
+
     def _read_for_fit(self, X: Data, dtype: DTypeLike | None = None) -> tuple[Floats, float]:
         matrix, magnitude = as_measured_matrix(X, dtype=dtype)
-        if self._names_matter(X):
-            validate_data(self, X, reset=True, skip_check_array=True)
+        self._read_names(X, reset=True)
         self.n_features_in_ = matrix.shape[1]
         return matrix, magnitude
 
     def _read_fitted(self, X: Data, dtype: DTypeLike | None = None) -> tuple[Floats, float]:
         self._require_fitted()
-        if self._names_matter(X):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        self._read_names(X, reset=False)
         matrix, magnitude = as_measured_matrix(X, dtype=dtype)
         self._require_width(matrix.shape[1])
         return matrix, magnitude
+
+    def _read_names(self, X: Data, *, reset: bool) -> None:
+        """Keep or check the columns' names. `validate_data` can outlast a small prediction."""
+        fitted, columns = getattr(self, "feature_names_in_", None), getattr(X, "columns", None)
+        if fitted is None:
+            if columns is None:
+                return
+        elif not reset:
+            names = columns.tolist() if hasattr(columns, "tolist") else columns
+            if isinstance(names, list) and names == fitted.tolist():
+                return
+        refuse_lazy(X, "X")
+        validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
 
     def _require_width(self, n_features: int) -> None:
         if n_features != self.n_features_in_:

@@ -26,6 +26,7 @@ Data: TypeAlias = Any
 """Numbers as users hold them: an array, nested lists, or a pandas or polars frame or series."""
 
 KERNEL_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
+FEW_ROWS = 64
 
 
 def as_matrix(data: Data, name: str = "X", *, dtype: DTypeLike | None = None) -> Floats:
@@ -95,7 +96,7 @@ def as_array(data: Data, name: str) -> Array:
     refuse_lazy(data, name)
     if "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has a masked value {locate(np.ma.getmaskarray(data))}.")
-    if hasattr(data, "columns") and hasattr(data, "dtypes"):
+    if hasattr(type(data), "columns") and hasattr(type(data), "dtypes"):
         return _from_frame(data, name)
     try:
         return np.asarray(data)
@@ -171,12 +172,15 @@ def _not_a_matrix(shape: tuple[int, ...], name: str) -> ValueError:
 
 
 def _from_frame(frame: Any, name: str) -> Array:
+    # pandas takes longer to list its dtypes than to convert a few rows.
+    if hasattr(frame, "iloc") and len(frame) <= FEW_ROWS:
+        array: Array = frame.to_numpy()
+        if array.dtype.kind in "fiub":
+            return array
     dtypes = list(frame.dtypes)
-    for column, dtype in zip(frame.columns, dtypes, strict=True):
-        # polars would turn these into counts, in a unit of its own choosing.
-        if getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)():
-            raise ValueError(f"{name} has {dtype} values in column {column!r}; numbers are needed.")
     kinds = {getattr(dtype, "kind", "O") for dtype in dtypes}
+    if not kinds <= set("fiub"):
+        _refuse_times(frame, dtypes, name)
     needs_objects = "b" in kinds or not all(isinstance(dtype, np.dtype) for dtype in dtypes)
     if needs_objects and kinds <= set("fiub"):  # pandas would box each value.
         common = np.result_type(
@@ -185,6 +189,14 @@ def _from_frame(frame: Any, name: str) -> Array:
         floats = np.float32 if common == np.float32 else np.float64
         return np.asarray(frame.to_numpy(dtype=floats, na_value=np.nan))
     return np.asarray(frame)
+
+
+def _refuse_times(frame: Any, dtypes: list[Any], name: str) -> None:
+    """polars would turn them into counts, in a unit of its own choosing."""
+    for position, dtype in enumerate(dtypes):
+        if getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)():
+            column = frame.columns[position]
+            raise ValueError(f"{name} has {dtype} values in column {column!r}; numbers are needed.")
 
 
 def _from_objects(array: Array, data: Data, name: str) -> Floats:

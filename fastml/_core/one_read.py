@@ -3,7 +3,6 @@
 from typing import Any, NoReturn
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from fastml.kernels import linear, primitives, runtime
 
@@ -73,8 +72,7 @@ class OneReadEstimator(PackingEstimator):
         """`X` as a matrix or CSR array, with the columns seen before unless `reset`."""
         if not reset:
             self._require_fitted()
-        if self._names_matter(X) and (hasattr(self, "feature_names_in_") or not is_sparse(X)):
-            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        self._read_names(X, reset=reset)
         rows = self._as_rows(X)
         if reset:
             self.n_features_in_ = rows.shape[1]
