@@ -240,12 +240,8 @@ class MDP(Persistent):
     @functools.cached_property
     def _world(self) -> bellman.World:
         model = self._model
-        if self._outcomes is None:
-            starts, successors, chances = model.rows
-            rewards, ends = np.repeat(model.rewards, np.diff(starts)), self.terminal[successors]
-        else:
-            starts, successors, chances, rewards, ends = self._outcomes
-            ends = ends | self.terminal[successors]
+        outcomes = self._outcomes or (*model.rows, model.rewards, np.empty(0, bool))
+        starts, successors, chances, rewards, ends = outcomes
         running_chances = bellman.running_sums(starts, chances)
         arrays = starts, running_chances, successors, rewards, ends, self.start.cumsum()
         return bellman.World(model.first_pairs, *map(runtime.readonly, arrays))

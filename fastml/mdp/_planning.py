@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from fastml._core.errors import blaming
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_integer, check_real
@@ -117,9 +118,11 @@ def policy_iteration(
     Solution
     """
     if initial_policy is not None:
+        pairs = check_mdp(mdp)._pairs
         if initial_values is not None:
             raise ValueError("Give initial_values or initial_policy, not both.")
-        chain = _model_under(mdp, read_policy(initial_policy, check_mdp(mdp)._pairs))
+        with blaming("In initial_policy"):
+            chain = _model_under(mdp, read_policy(initial_policy, pairs))
         # A first policy that never ends has no values to start from.
         with contextlib.suppress(bellman.Unbounded):
             plan = _plan(chain, bellman.modified_policy_iteration, 1e-6, 100, None, False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, is_sparse
 from fastml._core.sparse import as_csr
-from fastml.kernels import bellman
+from fastml.kernels import bellman, primitives
 
 from ._tables import (
     MAX_REWARD,
@@ -198,7 +198,9 @@ def _read_any_pairs(
 
 def _sort_pairs(states: Indices, actions: Indices, n_actions: int) -> Indices:
     keys = states * n_actions + actions
-    order = np.argsort(keys, kind="stable")
+    if (keys[1:] > keys[:-1]).all():
+        return np.arange(len(keys))
+    order = primitives.sorting_order(keys)
     if (repeated := np.diff(keys[order]) == 0).any():
         at = order[repeated.argmax()]
         raise ValueError(f"The pair of state {states[at]}, action {actions[at]} is listed twice.")

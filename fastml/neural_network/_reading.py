@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastml._core.errors import blaming
 from fastml._core.gate import Array, Data, as_weights, is_sparse
 from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
@@ -78,7 +78,7 @@ class Reader(NamedTuple):
         if X is None:
             return None
         X = self.matrix(X, "X_val")
-        with _blaming("In the validation rows"):
+        with blaming("In the validation rows"):
             data = self.dataset(X, read_y(y, X.shape[0]), sample_weight)
         return data if len(data.rows) == X.shape[0] else data.subset(data.rows)
 
@@ -114,7 +114,7 @@ class Reader(NamedTuple):
             X = sparse.csr_array(X)
         if sample_weight is not None and X.shape[0] != n_rows:
             raise ValueError("With sample_weight, augment must keep the rows' number and order.")
-        with _blaming("In what augment returned"):
+        with blaming("In what augment returned"):
             return self.dataset(X, read_y(y, X.shape[0]), sample_weight)
 
 
@@ -136,11 +136,3 @@ def hold_out(
         data.rows, test_size=fraction, random_state=random, stratify=strata
     )
     return data._replace(rows=kept), data.subset(held)
-
-
-@contextmanager
-def _blaming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None

@@ -21,7 +21,7 @@ class DivergenceError(ValueError):
     def __str__(self) -> str:
         return (
             f"Training diverged: {self.args[0]}. Scale X (and, for regression, y) to a spread of "
-            "about 1, for example with StandardScaler, or lower learning_rate_init."
+            "about 1, for example with StandardScaler, or lower learning_rate_init or alpha."
         )
 
 

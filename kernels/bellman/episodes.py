@@ -24,6 +24,7 @@ class World(NamedTuple):
     successors: Indices
     rewards: Floats
     ends: Array
+    """If empty, there is a reward for each pair, and only terminal states end an episode."""
     running_start: Floats
 
 
@@ -80,8 +81,11 @@ def _advance(
             pair = agent.first_pair(episode, state, stream)
         first, stop = fetch(world.first_outcomes, pair), fetch(world.first_outcomes, pair + 1)
         outcome = weighted_position(stream, world.running_chances, first, stop)
-        reward, ends = fetch(world.rewards, outcome), world.ends[outcome]
         successor, time = int(fetch(world.successors, outcome)), fetch(tally.lengths, episode)
+        reward = fetch(world.rewards, outcome if len(world.ends) else pair)
+        ends = fetch(world.first_pairs, successor) == fetch(world.first_pairs, successor + 1)
+        if len(world.ends):
+            ends |= world.ends[outcome]
         pair = agent.next_pair(Step(episode, time, state, pair, reward, successor, ends), stream)
         state = successor
         tally.total_rewards[episode] += reward

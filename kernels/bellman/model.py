@@ -64,7 +64,7 @@ class Model(NamedTuple):
 
     def mixing(self, chances: Floats) -> "Model":
         """The model in which each live state's one pair mixes its present ones by `chances`."""
-        n_pairs, live_starts = len(chances), np.unique(self.first_pairs)
+        n_pairs, live_starts = len(chances), self.first_pairs[np.append(self.is_live(), True)]
         weights = Rows.of(live_starts, np.arange(n_pairs), chances)
         product = weights.as_matrix(n_pairs) @ self.rows.as_matrix(self.n_states)
         rows = Rows.of(product.indptr, product.indices, product.data).merged(self.n_states)

@@ -152,6 +152,7 @@ class Trainer:
             n_threads,
         )
 
+    @np.errstate(over="ignore", invalid="ignore")  # The caller reports divergence.
     def take_totals(self) -> Totals:
         """What has built up since the last call."""
         losses, tallies = self._work.losses, self._work.tallies

@@ -3,6 +3,7 @@
 from . import losses
 from .magnitude import largest_magnitude, safe_scale
 from .moments import Moments, NotFiniteError, measure, measure_sparse
+from .ordering import sorting_order
 from .pieces import float_type
 from .select import SELECT_PADDING, first_bits, select, select_in_lanes
 from .shortlist import (
@@ -45,6 +46,7 @@ __all__ = [
     "shortlist_capacity",
     "shortlist_scratch",
     "sort_list",
+    "sorting_order",
     "trim",
     "uniform",
     "unite",
