@@ -1,5 +1,7 @@
 """Running whole fits side by side: the folds of a cross-validation, the members of an ensemble."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,11 +13,15 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastml.kernels import runtime
 
+from .gate import Data
 from .parallel import threads_for_jobs
 from .progress import progress
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+SMALL = 10_000  # Cells.
+QUICK = 2.5e-3  # Seconds. Tasks that end sooner would only contend for the GIL.
 
 
 def run_members(
@@ -25,10 +31,12 @@ def run_members(
     n_jobs: int | None = None,
     verbose: object = False,
     label: str = "",
+    data: Data = None,
 ) -> list[R]:
     """`[task(item) for item in items]`, on our threads or the joblib backend that the user chose.
 
-    So `task` must pickle, and must return its result. The first error is raised as it is.
+    So `task` must pickle, and must return its result. The first error is raised as it is. Unless
+    `n_jobs` is given, tasks on small `data` all run on the calling thread if the first is quick.
     """
     backend, _ = get_active_backend(prefer="threads")
     with threads_for_jobs(n_jobs), progress(verbose, len(items), label) as advance:
@@ -47,8 +55,16 @@ def run_members(
             advance()
             return result
 
-        with runtime.serial_blas(when=min(len(items), runtime.thread_count()) > 1):
-            return runtime.map_jobs(run, len(items))
+        results = []
+        if n_jobs is None and math.prod(getattr(data, "shape", [math.inf])) < SMALL:
+            started = time.perf_counter()
+            results = [run(0)]
+            if time.perf_counter() - started < QUICK:
+                with runtime.limit_threads(1):
+                    return results + runtime.map_jobs(lambda i: run(1 + i), len(items) - 1)
+        n_done, n_left = len(results), len(items) - len(results)
+        with runtime.serial_blas(when=min(n_left, runtime.thread_count()) > 1):
+            return results + runtime.map_jobs(lambda i: run(n_done + i), n_left)
 
 
 def _run_limited(n_threads: int | None, task: Callable[[T], R], item: T) -> R:

@@ -61,7 +61,9 @@ class Trial:
         """The outcome of each estimator on each fold, the first estimator's first."""
         random = check_random_state(None)
         jobs = [(each, draw_seeds(each, random), fold) for each in estimators for fold in folds]
-        return run_members(self._run_one, jobs, n_jobs=n_jobs, verbose=verbose, label="Fits")
+        return run_members(
+            self._run_one, jobs, n_jobs=n_jobs, verbose=verbose, label="Fits", data=self.X
+        )
 
     def _run_one(self, job: tuple[Any, Params, Fold]) -> Outcome:
         prototype, seeds, fold = job
@@ -123,6 +125,8 @@ def plan(
     estimator: Any, X: Data, y: Data, groups: Data, cv: Any, scorer: Scorer, params: Params | None
 ) -> tuple[Trial, list[Fold]]:
     """The shared data, with `params` routed as scikit-learn would, and the folds."""
+    if params is not None and not isinstance(params, Mapping):
+        raise TypeError(f"params must be a dict of arguments for fit; got {params!r}.")
     refuse_lazy(X, "X")
     refuse_lazy(y, "y")
     X, y = indexable(X, y)

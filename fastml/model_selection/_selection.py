@@ -114,6 +114,8 @@ def select_model(
     """
     check_choice("rule", rule, RULES)
     refit = check_flag("refit", refit)
+    if not isinstance(param_name, str):
+        raise TypeError(f"param_name must be the name of a parameter; got {param_name!r}.")
     if isinstance(param_range, str) or not np.iterable(param_range):
         raise ValueError(f"param_range must list the values to try; got {param_range!r}.")
     values = param_range.tolist() if isinstance(param_range, np.ndarray) else list(param_range)
