@@ -7,16 +7,20 @@ import numpy as np
 from sklearn.base import clone
 
 from fastml._core.gate import Data
+from fastml._core.parameters import check_integer
 from fastml.kernels import trees
 from fastml.tree._base import TableEstimator, Targets
 from fastml.tree._columns import Rows
 
 from ._members import as_table, check_member, is_our_tree, with_member_tags
 
+MOST_MEMBERS = 10**6
+
 
 class _Ensemble(TableEstimator):
     """Reads `X` as coded `Rows` for our trees, and as the user gave it for any other member."""
 
+    n_estimators: int
     estimator_: Any
     estimators_: list[Any]
 
@@ -40,6 +44,9 @@ class _Ensemble(TableEstimator):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
+
+    def _n_members(self) -> int:
+        return check_integer("n_estimators", self.n_estimators, at_least=1, at_most=MOST_MEMBERS)
 
     def _learn(self, X: Data, y: Data) -> tuple[Data, Targets]:
         self.estimator_ = clone(check_member(self, self._template()))

@@ -19,13 +19,14 @@ from sklearn.metrics import accuracy_score
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
-from fastml._core.parameters import Seed, check_integer, check_random_state, check_real
+from fastml._core.parameters import Seed, check_random_state, check_real
 from fastml._core.scoring import ClassifierMixin
 from fastml.kernels import trees
 from fastml.tree import DecisionTreeClassifier
 from fastml.tree._base import Targets, Training
 from fastml.tree._columns import Rows
 from fastml.tree._rules import rules_for
+from fastml.tree._trees import grow
 
 from ._base import _Ensemble
 from ._members import codes_of, in_turn, require_weights, seeded_copy
@@ -79,7 +80,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the members one after another, starting from `sample_weight`."""
-        n_rounds = check_integer("n_estimators", self.n_estimators, at_least=1)
+        n_rounds = self._n_members()
         rate = check_real("learning_rate", self.learning_rate, above=0)
         data, targets = self._learn(X, y)
         require_weights(self.estimator_, "which boosting needs")
@@ -93,7 +94,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=n_rounds).tolist()
         for turn, seed in enumerate(seeds):
             weights = np.maximum(weights / weights.sum(), floors)  # No row fades for good.
-            member = fit_member(seeded_copy(self.estimator_, seed), weights)
+            fit_member(member := seeded_copy(self.estimator_, seed), weights)
             is_wrong = _predict_codes(data, self.classes_, member) != targets.y
             on_wrong = weights * is_wrong
             error = on_wrong.sum() / weights.sum()
@@ -122,7 +123,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
         rules = rules_for(self.estimator_, int(np.count_nonzero(weights)), self.n_features_in_)
         training = Training.of(data, targets, self)
         grower = training.grower()
-        return lambda member, weights: member._grow(training, grower, weights, rules)
+        return lambda member, weights: grow([member], training, grower, [weights], rules)
 
     @property
     def feature_importances_(self) -> Floats:

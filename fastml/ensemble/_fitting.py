@@ -13,12 +13,14 @@ from fastml._core.members import run_members
 from fastml.kernels import runtime, trees
 from fastml.tree._base import Training
 from fastml.tree._rules import rules_for
+from fastml.tree._trees import grow
 
 from ._members import part_of, require_weights, seeded_copy
 from ._sampling import RowSampler
 
 ROWS_PER_BATCH = 100_000  # Over all its trees: enough to pay for a task.
-FEWEST_VALUES = 2600  # Threads on a smaller table would only wait for the GIL.
+ROWS_PER_CALL = 30_000  # Likewise, to pay for a call of the kernel.
+FEWEST_ROWS = 3000  # Likewise, to pay for waking a thread.
 
 
 class Plan(NamedTuple):
@@ -40,7 +42,7 @@ class TreeFitter:
     def fit_all(self, plans: list[Plan], verbose: object) -> list[Any]:
         n_threads, n_values = runtime.thread_count(), len(plans) * self.sampler.n_rows
         n_batches = min(len(plans), n_threads * -(-n_values // (ROWS_PER_BATCH * n_threads)))
-        if self.sampler.n_rows * len(self.training.table.columns) < FEWEST_VALUES:
+        if n_values < FEWEST_ROWS and len(self.training.table.columns) < 100:
             n_batches = 1
         edges = [len(plans) * batch // n_batches for batch in range(n_batches + 1)]
         batches = [plans[first:stop] for first, stop in pairwise(edges)]
@@ -48,16 +50,19 @@ class TreeFitter:
         return [tree for batch in fitted for tree in batch]
 
     def _fit_batch(self, plans: list[Plan]) -> list[Any]:
-        grower, rules, fitted = None, None, []
+        grower, fitted, sampler = None, [], self.sampler
         with suppress(IndexError):
             grower = self.idle.pop()
-        for seed, features, params in plans:
-            tree = seeded_copy(self.template, seed, **params)
+        are_alike = all(plan.features is None and not plan.params for plan in plans)
+        at_once = max(1, ROWS_PER_CALL // sampler.n_rows) if are_alike else 1
+        for first in range(0, len(plans), at_once):
+            some, features = plans[first : first + at_once], plans[first].features
+            members = [seeded_copy(self.template, seed, **params) for seed, _, params in some]
             training = self.training if features is None else self.training.select(features)
             grower = grower or training.grower()
-            if rules is None or params:
-                rules = rules_for(tree, len(self.sampler.present), len(training.table.columns))
-            fitted.append(tree._grow(training, grower, self.sampler.member_weights(seed), rules))
+            rules = rules_for(members[0], len(sampler.present), len(training.table.columns))
+            grow(members, training, grower, [sampler.member_weights(p.seed) for p in some], rules)
+            fitted += members
         self.idle.extend([grower] if grower else [])
         return fitted
 
@@ -70,7 +75,7 @@ class AnyFitter:
     y: Array
 
     def fit_all(self, plans: list[Plan], verbose: object) -> list[Any]:
-        return run_members(self._fit_one, plans, verbose=verbose, label="Members")
+        return run_members(self._fit_one, plans, verbose=verbose, label="Members", data=self.X)
 
     def _fit_one(self, plan: Plan) -> Any:
         member, sampler = seeded_copy(self.template, plan.seed, **plan.params), self.sampler

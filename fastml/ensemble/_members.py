@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_array, as_unchecked_matrix, is_sparse
-from fastml._core.members import draw_seeds, run_members
+from fastml._core.members import QUICK, draw_seeds, run_members
 from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -18,8 +18,6 @@ from fastml.tree._columns import is_frame
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-QUICK = 2e-3  # Seconds. Members that answer sooner would only contend for the GIL.
 
 
 def is_our_tree(estimator: Any) -> bool:

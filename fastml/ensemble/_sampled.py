@@ -11,7 +11,7 @@ from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
 from fastml._core.one_read import log_or_minus_infinity
 from fastml._core.parallel import threads_for_jobs
-from fastml._core.parameters import Seed, check_flag, check_integer, check_random_state
+from fastml._core.parameters import Seed, check_flag, check_random_state
 from fastml._core.progress import warn
 from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.kernels import trees
@@ -24,9 +24,10 @@ from ._fitting import AnyFitter, Plan, TreeFitter
 from ._members import answer, in_turn, part_of
 from ._sampling import RowSampler
 
+MOST_DRAWS, MOST_DRAWS_EACH = 10**6, 100  # A bootstrap may take the greater.
+
 
 class _Sampled(_Ensemble):
-    n_estimators: int
     max_samples: float | None
     bootstrap: bool
     oob_score: Any
@@ -56,7 +57,7 @@ class _Sampled(_Ensemble):
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the members. A bootstrap draws each row in proportion to its `sample_weight`."""
-        n_members = check_integer("n_estimators", self.n_estimators, at_least=1)
+        n_members = self._n_members()
         is_warm = check_flag("warm_start", self.warm_start) and hasattr(self, "estimators_")
         kept = self.estimators_ if is_warm else []
         if n_members < len(kept):
@@ -103,7 +104,7 @@ class _Sampled(_Ensemble):
         replace = check_flag("bootstrap", self.bootstrap)
         n_present = n_draws = int(np.count_nonzero(weights))
         if self.max_samples is not None:
-            most = None if replace else n_present
+            most = max(MOST_DRAWS, MOST_DRAWS_EACH * n_present) if replace else n_present
             n_draws = max(
                 1, int(count_or_share("max_samples", self.max_samples, n_present, at_most=most))
             )

@@ -135,7 +135,9 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
             else:
                 self.weights_ = self._given_weights()
             task = partial(_fit_member, X, y, options)
-            self.estimators_ = run_members(task, members, verbose=self.verbose, label="Members")
+            self.estimators_ = run_members(
+                task, members, verbose=self.verbose, label="Members", data=X
+            )
         for name in "n_features_in_", "feature_names_in_":
             self.__dict__.pop(name, None)
             if hasattr(self.estimators_[0], name):

@@ -60,9 +60,8 @@ def export_text(
         tree.max_depth if max_depth is None else check_integer("max_depth", max_depth, at_least=0)
     )
     spacing = check_integer("spacing", spacing, at_least=1, at_most=MOST_SPACING)
-    number = (
-        f"{{:.{check_integer('decimals', decimals, at_least=0, at_most=MOST_DECIMALS)}f}}".format
-    )
+    decimals = check_integer("decimals", decimals, at_least=0, at_most=MOST_DECIMALS)
+    number = f"{{:.{decimals}f}}".format
     unnamed = [f"feature_{position}" for position in range(n_features)]
     features = _names(
         "feature", feature_names, getattr(decision_tree, "feature_names_in_", unnamed)
@@ -101,9 +100,10 @@ def export_text(
 
 
 def _names(kind: str, given: Any, default: Any) -> list[str]:
-    if given is not None and (isinstance(given, str) or len(given) != len(default)):
+    names = default if given is None else given
+    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != len(default):
         raise ValueError(f"{kind}_names must contain {len(default)} names; got {given!r}.")
-    return list(map(str, default if given is None else given))
+    return list(map(str, names))
 
 
 def _tests(tree: Structure, node: int, number: Any) -> tuple[str, str]:

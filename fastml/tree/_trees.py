@@ -1,6 +1,6 @@
 """Classification and regression trees."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -95,25 +95,21 @@ class _DecisionTree(TableEstimator):
         weights = as_weights(sample_weight, len(targets.y))
         rules = rules_for(self, int(np.count_nonzero(weights)), self.n_features_in_)
         training = Training.of(rows, targets, self)
-        return self._grow(training, training.grower(), weights, rules)
+        grow([self], training, training.grower(), [weights], rules)
+        return self
 
-    def _grow(
-        self, training: Training, grower: trees.Grower, weights: Floats, rules: trees.Rules
-    ) -> Self:
-        """Fit to a table that is already coded, as the members of an ensemble do."""
-        weights = training.targets.weighted(getattr(self, "class_weight", None), weights)
+    def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
-            seed = check_integer("random_state", self.random_state, at_least=0, at_most=2**32 - 1)
-        else:
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-        tree = grower.grow(training.table, weights, rules, seed)
+            return check_integer("random_state", self.random_state, at_least=0, at_most=2**32 - 1)
+        return check_random_state(self.random_state).randint(2**31 - 1)
+
+    def _adopt(self, tree: trees.Tree, training: Training, rules: trees.Rules) -> None:
         self._tree = trees.prune(tree, rules.criterion, self.ccp_alpha) if self.ccp_alpha else tree
         self._criterion, self.max_features_ = rules.criterion, rules.max_features
         self.categories_, self.n_features_in_ = training.categories, len(training.table.columns)
         if training.names is not None:
             self.feature_names_in_ = training.names
         self._describe_targets(training.targets)
-        return self
 
     def _pack(self, features: Indices | None = None) -> trees.Forest:
         features = np.arange(self.n_features_in_) if features is None else features
@@ -168,6 +164,22 @@ class _DecisionTree(TableEstimator):
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, impurities = trees.pruning_path(full._tree, full._criterion)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+def grow(
+    members: Sequence[_DecisionTree],
+    training: Training,
+    grower: trees.Grower,
+    weights: Sequence[Floats],
+    rules: trees.Rules,
+) -> None:
+    """Fit trees that differ only in their seeds and weights to a table that is already coded."""
+    class_weight = getattr(members[0], "class_weight", None)
+    rows = [training.targets.weighted(class_weight, each) for each in weights]
+    stacked = rows[0][None] if len(rows) == 1 else np.array(rows)
+    grown = grower.grow(training.table, stacked, rules, [member._seed() for member in members])
+    for member, tree in zip(members, grown, strict=True):
+        member._adopt(tree, training, rules)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..primitives import sorting_order
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
 from ..simd import copy_transposed, fetch, lane, put, splat, to_bits, zeros
 
@@ -191,11 +192,11 @@ def code_strips(X: Floats, start: int, stop: int) -> list[Strip]:
         count = min(len(strip), stop - first)
         copy_transposed(X, first, n_rows, count, strip, 0)
         _condense(strip[:count], slots, distinct, numbers, lengths)
-        if (lengths[:count] == n_rows).all():
+        if count > 1 and (lengths[:count] == n_rows).all():
             orders[:count] = distinct[:count].argsort(axis=1)
         else:
             for column, length in enumerate(lengths[:count].tolist()):
-                orders[column, :length] = distinct[column, :length].argsort()
+                orders[column, :length] = sorting_order(distinct[column, :length])
         columns = np.empty((count, N_FACTS), np.int64)
         outputs = _views(codes), levels, columns
         n_bytes, n_levels = _rank(distinct, orders, lengths[:count], numbers, ranks, *outputs)
@@ -206,12 +207,19 @@ def code_strips(X: Floats, start: int, stop: int) -> list[Strip]:
 def join(strips: list[Strip]) -> Strip:
     if len(strips) == 1:
         return strips[0]
-    columns, codes, levels = map(np.concatenate, zip(*strips, strict=True))
-    sizes = np.array([(strip.codes.nbytes, len(strip.levels)) for strip in strips])
-    before = (sizes.cumsum(axis=0) - sizes).repeat([len(each.columns) for each in strips], axis=0)
-    columns[:, FIRST_CODE] += before[:, 0] // columns[:, WIDTH]
-    columns[:, FIRST_LEVEL] += before[:, 1]
-    return Strip(columns, codes, levels)
+    sizes = np.array([[len(part) for part in strip] for strip in strips])
+    firsts = sizes.cumsum(axis=0) - sizes
+    n_columns, n_codes, n_levels = sizes.sum(axis=0)
+    whole = Strip(
+        np.empty((n_columns, N_FACTS), np.int64), np.empty(n_codes, np.int32), np.empty(n_levels)
+    )
+    for strip, starts in zip(strips, firsts.tolist(), strict=True):  # Ctrl-C lands between them.
+        for part, target, start in zip(strip, whole, starts, strict=True):
+            target[start : start + len(part)] = part
+    columns, (_, codes_before, levels_before) = whole.columns, firsts.repeat(sizes[:, 0], axis=0).T
+    columns[:, FIRST_CODE] += codes_before * whole.codes.itemsize // columns[:, WIDTH]
+    columns[:, FIRST_LEVEL] += levels_before
+    return whole
 
 
 def code_table(X: Floats, is_categorical: Array) -> Table:

@@ -1,4 +1,4 @@
-"""Growing a tree, in steps short enough for Ctrl-C.
+"""Growing trees, in steps short enough for Ctrl-C.
 
 Nodes are settled in the order of their numbers: each becomes a leaf, or has its rows divided and
 joins the frontier. When all are settled, the first of the frontier gets its two children. That is
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..runtime import Array, Floats, Indices, jit
 from ..simd import fetch, put
+from .batches import Batch, for_weight, restore_units, take_rows, tree_at
 from .coding import IS_CATEGORICAL, MISSING, Table, about
 from .drawing import OVERHEAD, candidates, draw, reads, stored_in
 from .heaps import EMPTY, pop, push
@@ -18,8 +19,8 @@ from .nodes import divide_rows, list_categories, open_classes, open_outputs, thr
 from .search import NO_KEY, Split, best_split
 
 # What `Progress.counters` holds. The last three are places among the features, as in `draw`.
-N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER, FIRST, STOP, END = range(8)
-N_COUNTERS = 8
+N_TREES, N_NODES, N_SETTLED, N_SLOTS, N_LISTED, FRONTIER, FIRST, STOP, END = range(9)
+N_COUNTERS = 9
 # What `Progress.places` holds for each node. The last two are the codes beside its cut.
 START, DEPTH, N_LEFT, LAST_LEFT, FIRST_RIGHT = range(5)
 N_PLACES = 5
@@ -40,6 +41,8 @@ class Progress(NamedTuple):
     is_listed: Array
     classes: Indices
     stream: Array
+    weight: Floats
+    """That of the root, and its unit."""
 
 
 @jit(inline=True)
@@ -160,40 +163,78 @@ def _set_thresholds(table: Table, nodes: Array, places: Indices) -> None:
             record["threshold"] = threshold_between(table, record["feature"], codes[0], codes[1])
 
 
+@jit(inline=True)
+def _begin(
+    table: Table, targets: Targets, batch: Batch, nodes: Array, progress: Progress, sample: Sample
+) -> None:
+    """Set up the root of the next tree."""
+    counters, turn = progress.counters, fetch(progress.counters, N_TREES)
+    nodes[0]["count"], progress.weight[0], progress.weight[1] = take_rows(
+        batch.weights[turn], targets.weights, sample, len(table.row_starts) > 0
+    )
+    for feature in range(len(table.columns)):
+        put(progress.features, feature, feature)
+    counters[N_NODES], counters[N_SETTLED], counters[N_SLOTS], counters[N_LISTED] = 1, 0, 0, 0
+    counters[FRONTIER], progress.stream[0] = EMPTY, fetch(batch.seeds, turn)
+    put(progress.places, START, 0)
+    put(progress.places, DEPTH, 0)
+
+
+@jit(inline=True)
+def _finish(table: Table, batch: Batch, tree: Tree, progress: Progress) -> None:
+    counters, turn = progress.counters, fetch(progress.counters, N_TREES)
+    nodes, values = tree.nodes[: counters[N_NODES]], tree.values[: counters[N_SLOTS]]
+    _set_thresholds(table, nodes, progress.places)
+    restore_units(nodes, values, progress.weight[1], batch.output_unit, not progress.classes.size)
+    for part, size in enumerate((len(nodes), len(values), counters[N_LISTED])):
+        batch.starts[turn + 1, part] = batch.starts[turn, part] + size
+    counters[N_TREES], counters[N_NODES] = turn + 1, 0
+
+
 @jit(compact=True)
 def advance(
     table: Table,
     targets: Targets,
-    rules: Rules,
-    tree: Tree,
+    shares: Rules,
+    batch: Batch,
+    store: Tree,
     progress: Progress,
     sample: Sample,
     scratch: Scratch,
     largest_alone: int,
     winner: int,
-) -> tuple[int, Node]:
-    """Grow for a while. Return why it stopped, and the node that was last open.
+) -> tuple[int, tuple[int, int, int, float, float]]:
+    """Grow for a while. Return why it stopped, and the fields of the last open `Node`.
+
+    They are a plain tuple because Ctrl-C crashes Numba while it hands a NamedTuple to Python.
 
     A node whose search would read over `largest_alone` values needs help: the caller searches the
     drawn features, and calls again with the place of the best as `winner`.
     """
-    nodes, counters, places = tree.nodes, progress.counters, progress.places
+    counters, places = progress.counters, progress.places
     features, links, priorities = progress.features, progress.links, progress.priorities
     node, work = Node(0, 0, 0, 0.0, 0.0), 0
     while work < WORK_PER_CALL:
+        if fetch(counters, N_TREES) == len(batch.seeds):
+            return FINISHED, node[:]
+        tree = tree_at(store, batch.starts[fetch(counters, N_TREES)])
+        if not fetch(counters, N_NODES):
+            _begin(table, targets, batch, tree.nodes, progress, sample)
+            work += len(table.columns) + len(targets.weights)
+        nodes, rules = tree.nodes, for_weight(shares, fetch(progress.weight, 0))
         number, slot = fetch(counters, N_SETTLED), fetch(counters, N_SLOTS)
         if number == fetch(counters, N_NODES):
             parent = fetch(counters, FRONTIER)
             if parent == EMPTY or number == 2 * rules.max_leaf_nodes - 1:
-                _set_thresholds(table, nodes[:number], places)
-                return FINISHED, node
+                _finish(table, batch, tree, progress)
+                continue
             put(counters, FRONTIER, pop(links, priorities, parent))
             _expand(nodes, places, parent, number)
             put(counters, N_NODES, number + 2)
         record, n_listed = nodes[number], fetch(counters, N_LISTED)
         start, size = whole(fetch(places, N_PLACES * number + START)), whole(record["count"])
         if slot == len(tree.values) or n_listed + size > len(tree.categories):
-            return NEEDS_ROOM, node
+            return NEEDS_ROOM, node[:]
 
         classes, means = progress.classes, tree.values[slot]
         node, unsplit_score, boost = _open(targets, sample, rules, start, size, means, classes)
@@ -210,10 +251,11 @@ def advance(
                 draw(features, first, stop, end, stream)
                 if reads(table, size) * (stop - first) > largest_alone:
                     counters[FIRST], counters[STOP], counters[END] = first, stop, end
-                    return NEEDS_HELP, node
+                    return NEEDS_HELP, node[:]
             winner = NOT_HELPED
             while True:
-                split = best_split(table, sample, node, rules, features, first, stop, scratch)
+                found = best_split(table, sample, node, rules, features, first, stop, scratch)
+                split = Split(*found)
                 work += reads(table, size) * (stop - first) * (1 + node.n_channels // 8)
                 if split.feature >= 0 or n_drawn == end:
                     break
@@ -241,4 +283,4 @@ def advance(
             put(priorities, number, gain if rules.max_leaf_nodes else number)
             put(counters, FRONTIER, push(links, priorities, fetch(counters, FRONTIER), number))
         counters[N_SETTLED], counters[N_SLOTS], counters[N_LISTED] = number + 1, slot, n_listed
-    return PAUSED, node
+    return PAUSED, node[:]

@@ -80,8 +80,8 @@ def best_split(
     first: int,
     stop: int,
     scratch: Scratch,
-) -> Split:
-    """Search `features[first:stop]`. Of equal splits, the first found wins."""
+) -> tuple[float, float, int, int, int, int]:
+    """The fields of the best `Split` on `features[first:stop]`. Of equals, the first found wins."""
     best, best_feature, side, cut, missing_key = -math.inf, -1, 0, 0, NO_KEY
     best_grade, perfect_grade = -math.inf, 0.0 if rules.criterion == ENTROPY else GRADES
     size, place, attempt = node.size, first, 0
@@ -138,4 +138,4 @@ def best_split(
         attempt += 1
         if attempt == n_attempts:
             place, attempt = place + 1, 0
-    return Split(best, best_grade, best_feature, side, cut, missing_key)
+    return best, best_grade, best_feature, side, cut, missing_key

@@ -1,6 +1,7 @@
 """Decision trees on hard numbers, raw tables and bad input."""
 
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -187,3 +188,22 @@ def test_bad_data_is_named():
         DecisionTreeRegressor().fit(X, Y * np.nan)
     with pytest.raises(ValueError, match="class_weight is all zero"):
         DecisionTreeClassifier(class_weight={0: 0}).fit(X[:2], [0, 1], [1, 0])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs POSIX timers.")
+def test_ctrl_c_inside_a_kernel_is_only_an_exception():
+    rows = np.random.default_rng(0).random((200_000, 6))
+    DecisionTreeRegressor(max_depth=1).fit(rows, rows[:, 0])
+
+    def fit_until(seconds):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        while True:
+            DecisionTreeRegressor().fit(rows, rows.sum(axis=1))
+
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for seconds in np.linspace(0.02, 0.12, 8):
+            with pytest.raises(KeyboardInterrupt):
+                fit_until(seconds)
+    finally:
+        signal.signal(signal.SIGALRM, usual)

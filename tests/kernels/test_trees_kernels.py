@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.kernels import trees
+from fastml.kernels.primitives import ordering
 from fastml.kernels.runtime import limit_threads, readonly
 from tests.tree_reference import assert_every_split_is_best
 
@@ -15,7 +16,7 @@ def grow(X, y, weights, criterion="gini", categorical=(), depth=99, min_leaf=1, 
     table = trees.code_table(readonly(X), np.isin(range(X.shape[1]), categorical))
     grower = trees.Grower(*((y, 0) if y.ndim == 2 else (y.astype("i4"), y.max() + 1)), X.shape[1])
     rules = trees.Rules(CRITERIA[criterion], depth, 2, min_leaf, X.shape[1], 0, min_share, 0.0)
-    return grower.grow(table, weights, rules, 0)
+    return grower.grow(table, weights[None], rules, [0])[0]
 
 
 def packed(grown, X, as_shares=True):
@@ -159,3 +160,25 @@ def test_shuffling_the_only_useful_feature_gives_chance(criterion):
     forest = packed([grow(X, y, np.ones(4000), criterion)], X, False)
     losses = trees.permutation_losses(forest, X, y, np.ones(4000), np.arange(4000), 0)
     assert_allclose(losses, [0, 0.5], atol=0.03)
+
+
+@pytest.mark.parametrize("n_levels", [1, 3, 10**9])
+def test_a_long_column_is_sorted_in_pieces(n_levels, monkeypatch):
+    monkeypatch.setattr(ordering, "LONGEST_AT_ONCE", 100)
+    values = np.random.default_rng(0).integers(n_levels, size=999)
+    order = ordering.sorting_order(values)
+    assert_array_equal(values[order], np.sort(values))
+    assert_array_equal(np.sort(order), np.arange(999))
+
+
+def test_trees_grown_in_one_call_are_those_grown_apart():
+    random = np.random.default_rng(0)
+    X, y = random.integers(9, size=(300, 4)) * 1.0, random.normal(size=(300, 2))
+    table, grower = trees.code_table(readonly(X), np.arange(4) < 2), trees.Grower(y, 0, 4)
+    weights = random.integers(3, size=(9, 300)) * np.logspace(-200, 200, 9)[:, None]
+    rules = trees.Rules(trees.SQUARED_ERROR, 99, 2, 1, 2, 0, 0.01, 1e-4)
+    for seed, found in enumerate(grower.grow(table, weights, rules, list(range(9)))):
+        (alone,) = trees.Grower(y, 0, 4).grow(table, weights[seed : seed + 1], rules, [seed])
+        assert_array_equal(leaves_of(found, X), leaves_of(alone, X))
+        assert_array_equal(found.values, alone.values)
+        assert found.nodes["weight"][0] == pytest.approx(weights[seed].sum(), rel=1e-12, abs=0)
