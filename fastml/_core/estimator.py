@@ -50,7 +50,8 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
 
     def _read_names(self, X: Data, *, reset: bool) -> None:
         """Keep or check the columns' names. `validate_data` can outlast a small prediction."""
-        fitted, columns = getattr(self, "feature_names_in_", None), getattr(X, "columns", None)
+        fitted = getattr(self, "feature_names_in_", None)
+        columns: Any = getattr(X, "columns", None)
         if fitted is None:
             if columns is None:
                 return

@@ -117,7 +117,7 @@ class NearestNeighbors(Distributed, neighbors.NearestNeighbors):
         self._dtype = self._read_for_fit(example_row(X))[0].dtype
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self)
         require_given_options(self.effective_metric_, self.effective_metric_params_)
-        prototype = neighbors.NearestNeighbors(**self.get_params() | {"n_jobs": None})
+        prototype = neighbors.NearestNeighbors(**self.get_params()).set_params(n_jobs=None)
         build = delay(partial(Part, prototype, self._dtype), "index")
         self._parts = dask.persist(*(build(*numbered) for numbered in enumerate(blocks_of(X))))
         self._lengths = dask.compute(*(part.n_points for part in self._parts))

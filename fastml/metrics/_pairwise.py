@@ -15,6 +15,15 @@ from fastml._search.indexes import make_index
 from fastml._search.spaces import Sample, make_space, plain_options
 from fastml.kernels import distances, kmeans
 
+# Between a few rows, these skip the gate, which would take several times as long as the distances.
+PLAIN_METRICS: dict[str, distances.Metric] = {
+    "euclidean": distances.Euclidean(),
+    "sqeuclidean": distances.SquaredEuclidean(),
+    "manhattan": distances.Manhattan(),
+    "cityblock": distances.Manhattan(),
+    "chebyshev": distances.Chebyshev(),
+}
+
 
 def pairwise_distances(
     X: Data,
@@ -61,6 +70,10 @@ def pairwise_distances(
     """
     if ensure_all_finite is not True:
         raise ValueError("ensure_all_finite must be True: no metric here is defined on NaN.")
+    if n_jobs is out is None and not options and type(metric) is str and metric in PLAIN_METRICS:
+        others = X if Y is None else Y
+        if (few := distances.few_distances(PLAIN_METRICS[metric], X, others)) is not None:
+            return few
     with threads_for_jobs(n_jobs):
         sample = _read(X, None if Y is X else Y, out)
         X, Y = sample.parts[0], sample.parts[-1]

@@ -18,7 +18,7 @@ from .metrics import (
     WholeMinkowski,
     feature_scales,
 )
-from .pairwise import condensed, pack_panels, pairwise
+from .pairwise import condensed, few_distances, pack_panels, pairwise
 from .quantise import (
     RADIUS,
     Ball,
@@ -63,6 +63,7 @@ __all__ = [
     "empty_neighbours",
     "empty_rounded",
     "feature_scales",
+    "few_distances",
     "filter_pays",
     "fit_ball",
     "has_blank_rows",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..primitives import SAFE_RANGES, largest_between
 from ..runtime import Floats, aligned_empty, jit, map_blocks
 from ..simd import (
     TILE_REGISTERS,
@@ -24,9 +25,8 @@ from .metrics import Metric, Minkowski, WholeMinkowski, unscaled
 PACKED_BYTES = 1 << 18
 # Against fewer points than this, most lanes would idle, so the two sets change places.
 FEW_POINTS = 24
-# Below this much work, planning blocks would take longer than the distances.
-ONE_CALL = 200_000
 PANEL_WIDTHS = {dtype: tile_width(dtype) for dtype in map(np.dtype, ("f4", "f8"))}
+SAFE_FOR_FLOAT32, SAFE_FOR_FLOAT64 = SAFE_RANGES[4], SAFE_RANGES[8]
 
 
 @jit
@@ -53,6 +53,34 @@ def _fill_cell(metric: Metric, X: Floats, Y: Floats, panels: Floats, out: Floats
                 for r in range(TILE_ROWS):
                     to = at + targets[r] + first + column
                     store(out, to, metric.finish(totals[r]), len(packed) - column)
+
+
+@jit
+def _fill_if_safe(metric: Metric, X: Floats, Y: Floats, panels: Floats, out: Floats) -> bool:
+    low, high = SAFE_FOR_FLOAT32 if X.itemsize == 4 else SAFE_FOR_FLOAT64
+    if not (low <= largest_between(X, 0, X.size) <= high and largest_between(Y, 0, Y.size) <= high):
+        return False
+    _fill_cell(metric, X, Y, panels, out, 0)
+    return True
+
+
+def _is_small(n_rows: int, n_columns: int, depth: int) -> bool:
+    """Whether planning blocks would take longer than the distances."""
+    return 0 < n_rows * (n_columns + 16) * (depth + 32) < 400_000
+
+
+def few_distances(metric: Metric, X: Any, Y: Any) -> Floats | None:
+    """Check and measure in one call, if the job is small and the arrays need no preparing."""
+    if not (type(X) is type(Y) is np.ndarray and X.ndim == 2 == Y.ndim):
+        return None
+    if not (X.flags.carray and Y.flags.carray and X.dtype is Y.dtype and X.dtype in PANEL_WIDTHS):
+        return None
+    (n_rows, depth), (n_columns, other_depth), dtype = X.shape, Y.shape, X.dtype
+    if depth != other_depth or not n_columns or not _is_small(n_rows, n_columns, depth):
+        return None
+    out = np.empty((n_rows, n_columns), dtype)
+    panel = np.zeros((1, depth, PANEL_WIDTHS[dtype]), dtype)
+    return out if _fill_if_safe(metric, X, Y, panel, out) else None
 
 
 @jit
@@ -93,7 +121,7 @@ def _cell_side(metric: Metric, n_rows: int, points: Floats) -> int:
 
 def pairwise(metric: Metric, X: Floats, Y: Floats, out: Floats) -> None:
     """Fill `out` with every distance. If `X is Y`, half of them are mirrored."""
-    if len(X) * (len(Y) + 16) * (X.shape[1] + 32) < ONE_CALL:
+    if _is_small(len(X), len(Y), X.shape[1]):
         dtype = _precision(metric, X)
         _fill_cell(metric, X, Y, np.zeros((1, X.shape[1], PANEL_WIDTHS[dtype]), dtype), out, 0)
         return

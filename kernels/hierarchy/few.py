@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..runtime import Floats, Indices, jit
-from ..simd import lanes, load, store
+from ..simd import fetch, lanes, load, put, store
 from .matrix import cheapest_in_row, to_union
 from .merging import Method
 
@@ -16,7 +16,9 @@ FEW_ROWS = 320
 def _merge_all(method: int, cells: Floats, state: Floats, links: Indices, matrix: Floats) -> None:
     """Always merge the cheapest pair. Each row keeps its cheapest partner, until that changes."""
     n, sizes, costs, partners, nodes = len(cells), state[0], state[1], links[0], links[1]
+    live, places = links[2], links[3]  # The slots in use, and where that list holds each.
     for slot in range(n):
+        live[slot] = places[slot] = slot
         cells[slot, slot], sizes[slot], nodes[slot] = math.inf, 1, slot
         costs[slot], partners[slot] = cheapest_in_row(cells, slot * n, n, slot)
     height = -math.inf
@@ -39,19 +41,22 @@ def _merge_all(method: int, cells: Floats, state: Floats, links: Indices, matrix
             store(cells, kept * n + at, union, n - at)
         cells[kept, kept] = cells[kept, gone] = costs[gone] = math.inf
         sizes[kept], sizes[gone], nodes[kept] = matrix[step, 3], 0, n + step
-        for slot in range(n):
-            if sizes[slot]:
-                cost = cells[kept, slot]
-                cells[slot, kept], cells[slot, gone] = cost, math.inf
-                if cost <= costs[slot]:
-                    costs[slot], partners[slot] = cost, kept
-                elif partners[slot] == kept or partners[slot] == gone:
-                    costs[slot], partners[slot] = cheapest_in_row(cells, slot * n, n, slot)
+        last = live[n - 1 - step]
+        live[places[gone]], places[last] = last, places[gone]
+        for place in range(n - 1 - step):
+            slot = fetch(live, place)
+            cost, partner = fetch(cells, kept * n + slot), fetch(partners, slot)
+            put(cells, slot * n + kept, cost)
+            put(cells, slot * n + gone, math.inf)
+            if cost <= fetch(costs, slot):
+                costs[slot], partners[slot] = cost, kept
+            elif (partner == kept) | (partner == gone):
+                costs[slot], partners[slot] = cheapest_in_row(cells, slot * n, n, slot)
 
 
 def link_few(method: Method, cells: Floats) -> Floats:
     """The linkage matrix. `cells` is as `merge_matrix` takes it."""
     n = len(cells)
     matrix = np.empty((n - 1, 4))
-    _merge_all(int(method), cells, np.empty((2, n)), np.empty((2, n), np.int64), matrix)
+    _merge_all(int(method), cells, np.empty((2, n)), np.empty((4, n), np.int64), matrix)
     return matrix

@@ -1,7 +1,7 @@
 """Small algorithms that several families share."""
 
 from . import losses
-from .magnitude import largest_magnitude, safe_scale
+from .magnitude import SAFE_RANGES, largest_between, largest_magnitude, safe_scale
 from .moments import Moments, NotFiniteError, measure, measure_sparse
 from .ordering import sorting_order
 from .pieces import float_type
@@ -22,6 +22,7 @@ from .stripes import UNWEIGHTED
 from .union_find import find_root, unite
 
 __all__ = [
+    "SAFE_RANGES",
     "SELECT_PADDING",
     "UNWEIGHTED",
     "Moments",
@@ -35,6 +36,7 @@ __all__ = [
     "float_type",
     "integer_below",
     "is_crowded",
+    "largest_between",
     "largest_magnitude",
     "losses",
     "measure",

@@ -14,7 +14,7 @@ ELEMENTS_INLINE = 1 << 20
 
 
 @jit
-def _largest_magnitude(values: Floats, start: int, stop: int) -> float:
+def largest_between(values: Floats, start: int, stop: int) -> float:
     # As integers, magnitudes keep their order, with infinity and then NaN above all the rest.
     like = registers(values, 4)
     largest, whole = to_bits(like), stop - (stop - start) % lanes(like)
@@ -28,8 +28,8 @@ def largest_magnitude(values: Floats) -> float:
     """`abs(values).max()`, which is NaN or infinite if any value is. `values` is read-only."""
     flat = values.ravel()
     if flat.size <= ELEMENTS_INLINE:
-        return _largest_magnitude(flat, 0, flat.size)
-    parts = map_blocks(lambda start, stop: _largest_magnitude(flat, start, stop), flat.size, 0.1)
+        return largest_between(flat, 0, flat.size)
+    parts = map_blocks(lambda start, stop: largest_between(flat, start, stop), flat.size, 0.1)
     return float(np.max(parts))
 
 
