@@ -2,20 +2,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-WIDTHS := 128 256 512
+PYTEST := $(BIN)/pytest -q -n auto --dist loadfile
+CHECKED := NUMBA_BOUNDSCHECK=1 FASTML_VECTOR_BITS
+AT_EACH_WIDTH := tests/kernels tests/contracts/test_released_pickles.py
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: $(VENV)/with-demo
 	$(BIN)/python examples/demo.py
 
-# Everything at this CPU's vector width, then the kernels at each width with bounds checked.
+# Everything at this CPU's vector width; then, with bounds checked, the kernels and the stored
+# pickles at each width, and the property tests at one.
 test: $(VENV)/with-dev
-	$(BIN)/pytest -q -n auto --dist loadfile
-	for bits in $(WIDTHS); do \
-		FASTML_VECTOR_BITS=$$bits NUMBA_BOUNDSCHECK=1 \
-		$(BIN)/pytest -q -n auto --dist loadfile tests/kernels || exit; \
-	done
+	$(PYTEST)
+	$(CHECKED)=128 $(PYTEST) $(AT_EACH_WIDTH) tests/contracts/test_properties.py
+	$(CHECKED)=256 $(PYTEST) $(AT_EACH_WIDTH)
+	$(CHECKED)=512 $(PYTEST) $(AT_EACH_WIDTH)
+
+# The same, with each `name>=version` of pyproject.toml held to that version.
+test-oldest:
+	mkdir -p build
+	sed -nE 's/.*"([a-z-]+)(\[.*\])?>=([0-9.]+)"(,|\]$$)/\1==\3/p' pyproject.toml \
+		| grep -v setuptools > build/oldest.txt
+	PIP_CONSTRAINT=build/oldest.txt $(MAKE) VENV=build/oldest test
 
 lint: $(VENV)/with-dev
 	$(BIN)/ruff check .
