@@ -1,6 +1,7 @@
 """Small algorithms that several families share."""
 
 from . import losses
+from .compressed import is_canonical
 from .magnitude import SAFE_RANGES, largest_between, largest_magnitude, safe_scale
 from .moments import Moments, NotFiniteError, measure, measure_sparse
 from .ordering import sorting_order
@@ -35,6 +36,7 @@ __all__ = [
     "first_bits",
     "float_type",
     "integer_below",
+    "is_canonical",
     "is_crowded",
     "largest_between",
     "largest_magnitude",

@@ -1,5 +1,7 @@
 """The moments and the maps of rows, against plain NumPy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -125,3 +127,15 @@ def test_vectors_times_the_products_of_columns(shape):
     for rows in X, sparse.csr_array(X):
         assert_allclose(times_gram(vectors, rows, weights), expected)
     assert_allclose(times_gram(vectors, X.astype("f"), weights, "f"), expected, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_only_canonical_indices_pass(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(3000):
+        columns = rng.integers(-1, 6, rng.integers(5)).astype(dtype)
+        starts = np.r_[rng.random() < 0.1, rng.integers(-1, 6, 2), len(columns)].astype(dtype)
+        rows = [list(columns[start:stop]) for start, stop in pairwise(starts)]
+        is_sound = starts[0] == 0 and (np.diff(starts) >= 0).all() and set(columns) <= set(range(5))
+        expected = is_sound and all(row == sorted(set(row)) for row in rows)
+        assert primitives.is_canonical(columns, starts, 5) == expected
