@@ -52,9 +52,7 @@ class Kernel(NamedTuple):
         if not is_sparse(points):
             converted = points.astype(self.precision(points), copy=False)
             return svm.DenseGram(self.function, runtime.readonly(converted))
-        converted = points.astype(np.float64)
-        converted.sum_duplicates()
-        return svm.SparseGram(self.function, converted)
+        return svm.SparseGram(self.function, points.astype(np.float64, copy=False))
 
     def train(
         self,

@@ -132,7 +132,9 @@ class LinearSVC(LinearClassifier):
     def _machine(self, X: Any, weights: Floats, unit: float) -> linear.solvers.hinge.Machine:
         scaling = 0.0
         if self._has_intercept():
-            scaling = check_real("intercept_scaling", self.intercept_scaling, above=0)
+            scaling = check_real(
+                "intercept_scaling", self.intercept_scaling, at_least=1e-100, at_most=1e100
+            )
         return solvers.hinge.Machine(
             X,
             weights,

@@ -29,7 +29,11 @@ def predictor_for(kernel: Kernel, vectors: Any, rows: Indices, voters: svm.Voter
     packed = kernel.gram(vectors).pack(np.arange(vectors.shape[0]))
     if is_sparse(vectors):
         return lambda queries, want: svm.decide_blocks(
-            kernel.gram(sparse.csr_array(queries)), queries.shape[0], packed, voters, want
+            kernel.gram(queries if is_sparse(queries) else sparse.csr_array(queries)),
+            queries.shape[0],
+            packed,
+            voters,
+            want,
         )
     return partial(_from_dense, kernel.function, packed, voters)
 

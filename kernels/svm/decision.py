@@ -6,8 +6,20 @@ import numpy as np
 
 from ..distances import Metric
 from ..runtime import Array, Floats, Indices, jit, map_blocks
-from ..simd import TILE_ROWS, fma, lane_sum, lanes, load, load_as, splat
-from .grams import BLOCK_VALUES, BlockGram, Stored, sweep
+from ..simd import (
+    TILE_ROWS,
+    fetch,
+    fma,
+    lane_sum,
+    lanes,
+    load,
+    load_as,
+    matrix_at,
+    registers,
+    splat,
+    store,
+)
+from .grams import BLOCK_VALUES, PANEL_REGISTERS, BlockGram, Stored, sweep
 from .pairs import pair_index
 
 PAIRS, VOTES, RANKS = range(3)
@@ -105,6 +117,34 @@ def _decide_dense(
     return is_finite
 
 
+@jit(compact=True)
+def _decide_one(
+    function: Metric,
+    panels: Floats,
+    coefficients: Floats,
+    intercepts: Floats,
+    starts: Indices,
+    query: Floats,
+    want: int,
+    values: Floats,
+    scratch: Floats,
+    out: Floats,
+) -> bool:
+    """The tile would work for six rows, and Numba is slow to unpack tuples."""
+    (n_panels, depth, width), zero = panels.shape, registers(panels, PANEL_REGISTERS)
+    for panel in range(n_panels):
+        total = zero
+        for at in range(depth):
+            row = load_as(zero, panels, (panel * depth + at) * width)
+            total = function.accumulate(total, splat(row, fetch(query, at)), row, at)
+        store(values, panel * width, function.finish(total))
+    voters, n_supports = Voters(coefficients, intercepts, starts), coefficients.shape[1]
+    for first in range(0, n_supports, SUPPORTS):  # In the order that `_decide_dense` adds.
+        stop = min(first + SUPPORTS, n_supports)
+        _add_supports(voters, matrix_at(values, (first, SUPPORTS)), first, stop, scratch[:1])
+    return _conclude(voters, scratch[:1], want, scratch[1:], out)
+
+
 def _empty_answers(voters: Voters, n_queries: int, want: int) -> Floats:
     return np.empty(
         (n_queries, len(voters.intercepts) if want == PAIRS else len(voters.starts) - 1)
@@ -119,6 +159,11 @@ def decide_dense(
         _empty_answers(voters, len(queries), want),
         voters.coefficients.shape,
     )
+
+    if len(queries) == 1:
+        values = np.empty(n_supports + 2 * SUPPORTS, panels.dtype)
+        scratch = np.zeros((3, len(voters.intercepts) + 1))
+        return out, _decide_one(function, panels, *voters, queries, want, values, scratch, out)
 
     def decide(start: int, stop: int) -> bool:
         height = max(1, min(QUERIES, stop - start))

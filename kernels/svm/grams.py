@@ -260,7 +260,8 @@ class SparseGram(BlockGram):
         chosen = self.points[columns]
         by_feature = chosen.T.tocsr()
         by_feature.indptr, by_feature.indices, _ = _parts(by_feature)
-        squares = np.bincount(by_feature.indices, by_feature.data**2, len(columns))
+        with np.errstate(over="ignore"):  # It reaches the gradient, which is checked.
+            squares = np.bincount(by_feature.indices, by_feature.data**2, len(columns))
         return SparseColumns(by_feature, squares.astype(np.float64))
 
     def block(self, rows: Indices, packed: SparseColumns) -> Floats:

@@ -75,6 +75,8 @@ def test_the_kkt_conditions_hold_and_the_vote_counts_them(form, sizes, depth, ca
     for want, answer in (svm.PAIRS, np.transpose(expected)), (svm.VOTES, votes):
         if form == "dense":
             found, is_finite = svm.decide_dense(function, packed, voters, points, want)
+            alone, _ = svm.decide_dense(function, packed, voters, points[-1:], want)
+            assert_array_equal(alone, found[-1:])
         else:
             found, is_finite = svm.decide_blocks(gram, len(points), packed, voters, want)
         assert_array_equal(is_finite, True)
