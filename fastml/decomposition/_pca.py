@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, as_matrix, as_unchecked_matrix, is_sparse
+from fastml._core.gate import Data, Floats, as_unchecked_matrix, is_sparse
 from fastml._core.memory import require_memory
 from fastml._core.one_read import OneReadEstimator
 from fastml._core.packing import packed
@@ -138,15 +138,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OneReadEstimator): 
 
     def score_samples(self, X: Data) -> Floats:
         """The log density of each row under probabilistic PCA."""
-        rows = as_matrix(_dense(self._read(X)))
-        (variances, noise), centred = self._invertible_variances(), rows - self._exact_mean()
-        along = centred @ self.components_.T
-        energy = along**2 @ (1 / variances) + np.log(2 * np.pi * variances).sum()
+        rows, (variances, noise) = self._read(X), self._invertible_variances()
+        model = self._exact_mean(), self.components_, variances, noise
+        distances = linear.density.squared_distances(rows, *model)
+        if not np.isfinite(distances.max()):
+            self._refuse(rows)
+        logs = np.log(2 * np.pi * variances).sum()
         if noise:
-            centred -= along @ self.components_
-            energy += np.einsum("ij,ij->i", centred, centred) / noise
-            energy += (rows.shape[1] - len(variances)) * np.log(2 * np.pi * noise)
-        return np.asarray(-energy / 2, rows.dtype)
+            logs += (rows.shape[1] - len(variances)) * np.log(2 * np.pi * noise)
+        with np.errstate(over="ignore"):
+            return np.asarray((distances + logs) / -2, primitives.float_type(rows))
 
     def score(self, X: Data, y: Data = None) -> float:
         """The mean of `score_samples`."""
@@ -242,13 +243,7 @@ def _direct_axes(
     rows: Any, weights: Floats, request: linear.principal.Request
 ) -> linear.principal.Axes:
     require_memory(32 * min(rows.shape) ** 2, "The matrix of products")
-    if linear.principal.is_wide(rows, weights):
-        rows = _dense(rows)
+    if is_sparse(rows) and linear.principal.is_wide(rows, weights):
+        require_memory(16 * rows.shape[0] * rows.shape[1], "A dense copy of X")
+        rows = runtime.readonly(rows.toarray())
     return linear.principal.direct_axes(rows, weights, request)
-
-
-def _dense(rows: Any) -> Any:
-    if not is_sparse(rows):
-        return rows
-    require_memory(rows.shape[0] * rows.shape[1] * rows.dtype.itemsize, "A dense copy of X")
-    return runtime.readonly(rows.toarray())

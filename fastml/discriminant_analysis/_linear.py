@@ -191,8 +191,8 @@ class LinearDiscriminantAnalysis(
     def _solve_tall(self, moments: primitives.Moments, covariance: Floats) -> Self:
         if self._keeps_covariance():
             self.covariance_ = covariance
-        means, tol = self._centre_means(moments), check_real("tol", self.tol, at_least=0)
-        least = linear.discriminant.least_variances(moments)
+        means, tol = self._centre_means(moments), check_real("tol", self.tol, at_least=0, at_most=1)
+        least = _least_variances(moments)
         has_spare_rows = self._count_spare_rows(moments) >= len(covariance)
         solved = linear.discriminant.solve_tall(covariance, least, means, tol, has_spare_rows)
         return self._adopt(means, solved)
@@ -201,8 +201,8 @@ class LinearDiscriminantAnalysis(
         if self._keeps_covariance():
             require_memory(24 * len(ridge) ** 2, "covariance_")
             self.covariance_ = root.T @ root + np.diag(ridge)
-        means, tol = self._centre_means(moments), check_real("tol", self.tol, at_least=0)
-        least = linear.discriminant.least_variances(moments)
+        means, tol = self._centre_means(moments), check_real("tol", self.tol, at_least=0, at_most=1)
+        least = _least_variances(moments)
         return self._adopt(means, linear.discriminant.solve_wide(root, ridge, least, means, tol))
 
     def _centre_means(self, moments: primitives.Moments) -> Floats:
@@ -262,3 +262,10 @@ class LinearDiscriminantAnalysis(
     @packed("xbar_", "scalings_")
     def _projection(self) -> linear.AffineMap:
         return linear.affine_map(self.xbar_, self.scalings_.T[: self._n_features_out], 0.0)
+
+
+def _least_variances(moments: primitives.Moments) -> Floats:
+    least = linear.discriminant.least_variances(moments)
+    if not np.isfinite(least).all():
+        raise ValueError("X has classes so far apart that their squares overflow. Rescale it.")
+    return least

@@ -14,6 +14,7 @@ from fastml._core.gate import (
     as_floats,
     as_vector,
     check_finite,
+    is_sparse,
     locate,
 )
 from fastml._core.labels import as_labels, as_targets
@@ -62,8 +63,12 @@ class LinearModel(OneReadEstimator):
 
     def _adopt(self, coefs: Floats, centre: Floats, offsets: Floats, dtype: np.dtype[Any]) -> None:
         """Keep `offsets + (x - centre) @ coefs.T`. The intercept makes up for rounding `coefs`."""
-        self.coef_ = coefs.astype(dtype, order="C")
-        self.intercept_ = (offsets - (self.coef_ * centre).sum(axis=1)).astype(dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.coef_ = coefs.astype(dtype, order="C")
+            self.intercept_ = (offsets - (self.coef_ * centre).sum(axis=1)).astype(dtype)
+        # A coefficient out of range reaches its intercept.
+        if (np.isfinite(offsets) > np.isfinite(self.intercept_)).any():
+            raise ValueError(f"The coefficients are too large for {dtype}. Rescale X or y.")
 
     def _scores(self, X: Data, want: int = linear.SCORES) -> Array:
         """What is wanted for each row. One output gives a vector, and its labels are signs."""
@@ -76,14 +81,16 @@ class LinearModel(OneReadEstimator):
             and X.flags.c_contiguous
             and "feature_names_in_" not in state
         )
-        rows = runtime.readonly(X) if is_plain else self._read(X)
+        rows: Any = runtime.readonly(X) if is_plain else self._read(X)
         scorer = self._scorer()
         if type(scorer) is not linear.Plane:
             return self._apply(scorer, rows, want)
-        if not is_plain:
+        if not (is_plain or (is_sparse(rows) and len(rows.data) <= FEW_VALUES)):
             return self._apply(scorer, rows, want).ravel()
-        result = np.empty(len(X), X.dtype if want == linear.SCORES else np.intp)
-        if not linear.fill_dense(rows, scorer.coefs, scorer.bias, want, result):
+        result = np.empty(rows.shape[0], rows.dtype if want == linear.SCORES else np.intp)
+        fill = linear.fill_dense if is_plain else linear.fill_sparse
+        stored: Any = rows if is_plain else (rows.data, rows.indices, rows.indptr)
+        if not fill(stored, scorer.coefs, scorer.bias, want, result):
             self._refuse(rows)
         return result
 

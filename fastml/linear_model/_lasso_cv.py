@@ -15,9 +15,9 @@ from fastml._core.progress import progress
 from fastml._core.selection import RULES, choose_model
 from fastml.kernels import linear, primitives, runtime
 
+from ._folds import make_folds
 from ._lasso import SparseRegressor
 from ._ridge import as_alphas
-from ._ridge_cv import make_folds
 
 least_squares = linear.solvers.least_squares
 

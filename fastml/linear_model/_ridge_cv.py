@@ -5,38 +5,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
 
 from fastml._core.estimator import all_or_nothing
-from fastml._core.gate import Data, Floats, Indices
+from fastml._core.gate import Data, Floats
 from fastml._core.memory import require_memory
 from fastml._core.parameters import check_choice, check_flag
 from fastml._core.selection import RULES, choose_model
 from fastml.kernels import linear, primitives
 
+from ._folds import make_folds
 from ._ridge import LeastSquares, as_alphas, require_room_for_products
 
 least_squares = linear.solvers.least_squares
-
-
-def make_folds(
-    cv: Any, rows: linear.solvers.Regression, groups: Data
-) -> list[tuple[Indices, Indices]]:
-    """The training and test rows of each fold, less those with no weight to test."""
-    positions, folds = np.arange(len(rows.Y)), []
-    y = rows.Y[:, 0] if rows.Y.shape[1] == 1 else rows.Y
-    for train, test in check_cv(cv).split(rows.X, y, groups):
-        fold = positions[train], positions[test]
-        can_train, can_test = (
-            rows.weights[part].any() if len(rows.weights) else len(part) for part in fold
-        )
-        if not can_train:
-            raise ValueError("cv gave a fold with no weighted row to train on.")
-        if can_test:
-            folds.append(fold)
-    if not folds:
-        raise ValueError("cv gave no fold with a weighted row to test on.")
-    return folds
 
 
 class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]

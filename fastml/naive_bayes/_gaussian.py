@@ -70,7 +70,7 @@ class GaussianNB(_NaiveBayes):
         self.class_prior_ = self._priors()
 
         # Where a class has no value of a feature, the feature's overall distribution stands in.
-        overall, is_seen = moments.pooled(), moments.weights > 0
+        overall, is_seen = self._checked(moments.pooled(), rows), moments.weights > 0
         self.epsilon_ = max(smoothing, LEAST_SMOOTHING) * overall.variances[0]
         self.theta_ = np.where(is_seen, moments.means, overall.means)
         self.var_ = np.where(is_seen, moments.variances, overall.variances) + self.epsilon_

@@ -86,8 +86,11 @@ class MultinomialNB(_NaiveBayes):
         self.feature_count_, self.class_count_ = totals, counts
         self.class_log_prior_ = log_or_minus_infinity(self._priors())
 
-        shares = totals + self._alpha()
-        sums = shares.sum(axis=1, keepdims=True)
+        with np.errstate(over="ignore"):
+            shares = totals + self._alpha()
+            sums = shares.sum(axis=1, keepdims=True)
+        if sums.max() == np.inf:
+            raise ValueError("The counts in X, with alpha, are so large that their sums overflow.")
         shares /= np.where(sums > 0, sums, 1)
         self.feature_log_prob_ = log_or_minus_infinity(shares)
         return self

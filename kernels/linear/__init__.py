@@ -1,11 +1,11 @@
 """Linear models: their spectra, their maps of rows, and the solvers that fit them."""
 
-from . import discriminant, eigen, principal, shrinkage, solvers
+from . import density, discriminant, eigen, principal, shrinkage, solvers
 from .counts import count_by_class
 from .gaussian import Gaussians
 from .iterated import iterated_axes
 from .maps import AffineMap, affine_map
-from .planes import Plane, fill_dense
+from .planes import Plane, fill_dense, fill_sparse
 from .scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Scorer, score
 from .standardise import standardise
 
@@ -20,9 +20,11 @@ __all__ = [
     "Scorer",
     "affine_map",
     "count_by_class",
+    "density",
     "discriminant",
     "eigen",
     "fill_dense",
+    "fill_sparse",
     "iterated_axes",
     "principal",
     "score",

@@ -13,6 +13,7 @@ import numpy as np
 from ..primitives import Moments
 from ..runtime import Floats
 from . import eigen
+from .solvers.row_products import row_products
 
 # A column that is constant within classes tells them apart perfectly. It gets this share of its
 # variance between them, which makes it decisive and leaves float64 room for the other columns.
@@ -49,7 +50,7 @@ def solve_wide(root: Floats, ridge: Floats, least: Floats, means: Floats, tol: f
         np.where(is_sharp, np.inf, np.maximum(ridge, least) if has_ridge else variances)
     )
     root /= scales
-    scaled, (values, vectors) = means / scales, eigen.all_eigenpairs(root @ root.T)
+    scaled, (values, vectors) = means / scales, eigen.all_eigenpairs(row_products(root))
     overlaps = scaled @ root.T @ vectors.T
     if has_ridge:  # Woodbury's identity.
         solved = scaled - (overlaps / (1 + values)) @ vectors @ root

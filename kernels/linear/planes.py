@@ -25,7 +25,7 @@ class Plane(NamedTuple):
 
     def fill(self, X: Any, want: int, out: Array, labels: Array) -> bool:
         result = labels if want == LABELS else out.ravel()
-        kernel = fill_dense if isinstance(X, np.ndarray) else _fill_sparse
+        kernel = fill_dense if isinstance(X, np.ndarray) else fill_sparse
         return kernel(X, self.coefs, self.bias, want, result)
 
 
@@ -50,7 +50,7 @@ def fill_dense(X: Floats, coefs: Floats, bias: float, want: int, out: Array) -> 
 
 
 @jit(compact=True)
-def _fill_sparse(rows: Stored, coefs: Floats, bias: float, want: int, out: Array) -> bool:
+def fill_sparse(rows: Stored, coefs: Floats, bias: float, want: int, out: Array) -> bool:
     check = 0.0
     for row in range(len(out)):
         score = row_dot(rows, row, coefs) + bias

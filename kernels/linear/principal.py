@@ -20,6 +20,7 @@ from . import eigen
 from .lanczos import leading_pairs_of
 from .maps import affine_map
 from .scores import SCORES, score
+from .solvers.row_products import row_products
 from .solvers.sparse import SparseTable
 
 # The least share of the largest eigenvalue that squaring resolves, by item size.
@@ -228,7 +229,7 @@ def _wide_axes(X: Floats, weights: Floats, dtypes: list[DTypeLike], request: Req
         if dtype == np.float32 and not suits_single(moments):
             continue
         rows = centred_rows(X, weights, moments.means, dtype)
-        gram = (rows @ rows.T).astype(np.float64, copy=False)
+        gram = row_products(rows).astype(np.float64, copy=False)
         squares, left = leading_pairs_of(gram, request.most)
         rank = len(rows) - 1  # Centring takes one.
         squares[rank:] = 0

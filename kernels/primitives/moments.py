@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..runtime import Floats, Indices, jit, limit_threads, map_blocks, readonly
+from ..simd import fetch, put
 from .deviations import Rows, sum_deviations
 from .stripes import ONE_CLASS, UNWEIGHTED, class_and_weight
 
@@ -69,9 +70,11 @@ class Moments(NamedTuple):
         """The moments of each column with all classes as one."""
         weights = self.weights.sum(axis=0, keepdims=True)
         origin = np.take_along_axis(self.means, self.weights.argmax(axis=0)[None], axis=0)
-        means = origin + _share((self.weights * (self.means - origin)).sum(axis=0), weights)
-        squares = self.squares + self.weights * (self.means - means) ** 2
-        return Moments(weights, means, squares.sum(axis=0, keepdims=True))
+        with np.errstate(over="ignore", invalid="ignore"):  # Callers ask `is_finite`.
+            means = origin + _share((self.weights * (self.means - origin)).sum(axis=0), weights)
+            gaps = np.where(self.weights > 0, self.means - means, 0)
+            squares = (self.squares + self.weights * gaps**2).sum(axis=0, keepdims=True)
+        return Moments(weights, means, squares)
 
 
 def _share(part: Floats, whole: Floats) -> Floats:
@@ -147,21 +150,18 @@ def _add_stored(
     for row in range(start, stop):
         weight = weights[row]
         for entry in range(starts[row], starts[row + 1] if weight > 0 else 0):
-            value, cell = values[entry], cells[columns[entry]]
-            cell[3] += weight
+            value, cell = fetch(values, entry), 4 * fetch(columns, entry)
+            put(cells, cell + 3, fetch(cells, cell + 3) + weight)
             if value == value:
-                before, gap = cell[0], value - cell[1]
-                cell[0] = before + weight
-                step = gap * (weight / cell[0])
-                cell[1] += step
-                cell[2] += before * step * gap
+                before, mean = fetch(cells, cell), fetch(cells, cell + 1)
+                step = (value - mean) * (weight / (before + weight))
+                put(cells, cell, before + weight)
+                put(cells, cell + 1, mean + step)
+                put(cells, cell + 2, fetch(cells, cell + 2) + before * step * (value - mean))
 
 
 def measure_sparse(X: Any, weights: Floats = UNWEIGHTED) -> Moments:
-    """The moments of each column of a CSR array, with its zeros and without its NaN."""
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    """The moments of each column of a canonical CSR array, with its zeros and without its NaN."""
     weights = weights if len(weights) else readonly(np.ones(X.shape[0]))
     rows, cells = (readonly(X.data), X.indices, X.indptr), np.zeros((X.shape[1], 4))
     with limit_threads(1):  # Blocks run in order, and are there for Ctrl-C.

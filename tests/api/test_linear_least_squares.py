@@ -160,3 +160,12 @@ def test_edited_coefficients_are_used():
 def test_refusals(model, scale, message):
     with pytest.raises(ValueError, match=message):
         model.fit(normal(9, 2) * scale, normal(9))
+
+
+@pytest.mark.parametrize("gap", [1, 1e-3])
+def test_a_float32_lasso_is_as_good_as_float64(gap):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(500, 1)) + gap * rng.normal(size=(500, 30))).astype("f")
+    y = (X[:, 0] - X[:, 1]) / gap
+    single, double = (Lasso(1e-3 * gap).fit(X.astype(dtype), y) for dtype in "fd")
+    assert_allclose(single.coef_, double.coef_, atol=1e-4 / gap)

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import fastml
 from fastml.decomposition import PCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from fastml.kernels.linear import iterated
 from fastml.naive_bayes import GaussianNB, MultinomialNB
 from fastml.preprocessing import StandardScaler
 
@@ -287,3 +288,24 @@ def test_unsmoothed_counts_rule_classes_out():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(*blobs())
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(200, 90), (90, 400)])
+@pytest.mark.parametrize("iterates", [False, True])
+def test_every_route_gives_the_weighted_svd(shape, form, iterates, monkeypatch):
+    monkeypatch.setattr(iterated, "_direct_time", lambda X: 1e10 * iterates)
+    X, weights = np.maximum(normal(*shape), 1) - 1, np.arange(shape[0]) % 3
+    X[:, 0] += 1.7e9 if form is sparse.csr_array else 1
+    repeated = (X - X[0]).repeat(weights, axis=0)
+    _, values, vectors = np.linalg.svd(repeated - repeated.mean(axis=0), full_matrices=False)
+    model = PCA(4).fit(form(X), sample_weight=weights)
+    assert_allclose(model.singular_values_, values[:4])
+    assert_allclose(abs(model.components_ @ vectors[:4].T), np.eye(4), atol=1e-6)
+
+
+def test_a_dependent_column_has_no_variance():
+    X = normal(100, 6)
+    model = PCA(whiten=True).fit(X := np.c_[X, X[:, 0] + X[:, 1]])
+    assert model.explained_variance_[-1] == 0
+    assert abs(model.transform(X)[:, -1]).max() < 1e-12

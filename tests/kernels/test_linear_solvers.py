@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from fastml.kernels import linear, primitives
-from fastml.kernels.linear.solvers import algebra, columns, sgd
+from fastml.kernels.linear.solvers import algebra, columns, row_products, sgd, sweeps
 from fastml.kernels.primitives import losses
 from fastml.kernels.runtime import readonly
 
@@ -121,19 +121,20 @@ def test_the_hinge_from_its_dual(rows):
 @either_form
 def test_stochastic_steps(rows):
     settings = sgd.Settings(
-        losses.SQUARED,
-        0.0,
-        1e-12,
-        0.5,
-        sgd.INVERSE_SCALING,
-        0.02,
-        0.25,
-        0.5,
-        1.0,
-        1.0,
-        False,
-        0.0,
-        5,
+        loss=losses.SQUARED,
+        width=0.0,
+        curvature=0.0,
+        l1=1e-12,
+        l2=0.5,
+        schedule=sgd.INVERSE_SCALING,
+        rate=0.02,
+        power=0.25,
+        alpha=0.5,
+        intercept_share=1.0,
+        average_from=1.0,
+        shuffles=False,
+        tol=0.0,
+        patience=5,
     )
     labels, start = sgd.Labels(readonly(SIGNS), WEIGHTS), (np.zeros(38), np.zeros(38), 1.0)
     run = sgd.Descender(
@@ -154,3 +155,20 @@ def test_planes(rows):
     assert is_finite
     assert_allclose(scores[:, 0], X @ plane.coefs - 3)
     assert_allclose(linear.score(plane, rows, linear.LABELS)[0], scores[:, 0] > 0)
+
+
+@either_form
+def test_products_of_rows_in_pieces(rows, monkeypatch):
+    monkeypatch.setattr(row_products, "WORK_PER_CALL", 1)
+    assert_allclose(row_products.row_products(rows), X @ X.T, atol=1e-12)
+
+
+def test_sweeps_solve_an_easy_lasso():
+    table = solvers.make_table(X, primitives.UNWEIGHTED, has_intercept=True, centred=True)
+    centred, penalty = X - X.mean(axis=0), solvers.elastic_net(20.0, 0.0, np.ones(X.shape[1]))
+    targets = centred[:, :3] @ [1, -2, 3]
+    coefs = sweeps.sweep_from_zero(table, targets, penalty, 1e-16)
+    pulls = (targets - centred @ coefs) @ centred
+    assert np.flatnonzero(coefs).tolist() == [0, 1, 2]
+    assert_allclose(pulls[:3], [20, -20, 20])
+    assert abs(pulls[3:]).max() < 20

@@ -208,9 +208,13 @@ def test_ridge_cv(settings, shape):
 )
 def test_lasso_cv(name, settings, shape):
     X, dense, y, weights = problem(shape)
+    kept = weights > 0 if isinstance(settings.get("cv", 5), int) else slice(None)
     model, expected = (
-        getattr(library, name)(**settings, tol=1e-10, max_iter=10**5).fit(rows, y, weights)
-        for library, rows in [(ours, X), (theirs, dense)]
+        getattr(library, name)(**settings, tol=1e-10, max_iter=10**5).fit(*data)
+        for library, data in [
+            (ours, (X, y, weights)),
+            (theirs, (dense[kept], y[kept], weights[kept])),
+        ]
     )
     assert_same_model(model, expected, 1e-5)
     for name in "alpha_", "alphas_", "mse_path_":

@@ -5,6 +5,7 @@ weights w and probabilities p, it moves them by w p (u - Σ p u). A free interce
 best throughout, which amounts to centring each column without filling it in.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -110,6 +111,13 @@ def _model_of(risk: Risk) -> Model:
     )
 
 
+def distinct_columns(risk: Risk, features: Indices) -> tuple[Indices, Indices]:
+    """The columns of a working set, and the place of each coefficient's among them."""
+    if risk.n_outputs == 1:
+        return features, np.arange(len(features))
+    return np.unique(features, return_inverse=True)
+
+
 def descend_by_column(
     risk: Risk,
     cells: tuple[Indices, Indices],
@@ -117,10 +125,10 @@ def descend_by_column(
     pulls: Floats,
     coefs: Floats,
     is_fine: bool,
-) -> None:
-    """Move `coefs`, which belong to these outputs and columns, towards the model's minimum."""
+) -> int:
+    """Move `coefs`, of these outputs and columns, towards the model's minimum. Count the sweeps."""
     (outputs, features), model, count = cells, _model_of(risk), len(coefs)
-    distinct, places = np.unique(features, return_inverse=True)
+    distinct, places = distinct_columns(risk, features)
     values, rows, spans = risk.table.by_column(distinct)
     columns = Columns(values, rows, spans[places], outputs, np.empty(count), np.empty(count))
     is_free = features[-1] == risk.table.width - 1 and penalty.l1[-1] == penalty.l2[-1] == 0
@@ -131,10 +139,10 @@ def descend_by_column(
     pieces = np.array_split(order, n_pieces)
     for piece in pieces:
         _measure(columns, piece, model)
-    for _ in range(MOST_SWEEPS):
+    n_sweeps, gain = 0, math.inf
+    while n_sweeps < MOST_SWEEPS and gain > (FINE if is_fine else ROUGH) * total:
         shuffle(stream, order, count)  # A fixed order crawls if all columns are correlated.
         gain = sum(_update(columns, piece, model, penalty, pulls, coefs) for piece in pieces)
-        total += gain
-        if gain <= (FINE if is_fine else ROUGH) * total:
-            break
+        total, n_sweeps = total + gain, n_sweeps + 1
     coefs[-1] += model.intercept[0] * model.intercept[1]
+    return n_sweeps

@@ -34,11 +34,12 @@ from ...simd import (
 )
 from .algebra import dot
 from .samples import Samples, weigh
-from .tables import Table, add_up
+from .tables import LONGEST_CHUNK, Table, add_up
 
 Three: TypeAlias = tuple[Vector, Vector, Vector]
 
 PRODUCT = Product()
+CACHED_BYTES, WIDE_CHUNK = 1 << 20, 128  # A chunk is read twice, so wide ones are shorter.
 
 
 @jit(compact=True)
@@ -168,19 +169,21 @@ class DenseTable(Table):
     def __init__(
         self, X: Floats, weights: Floats, moments: Moments, has_intercept: bool, centred: bool
     ) -> None:
-        super().__init__((len(X), X.shape[1]), weights, float_type(X))
+        is_wide = LONGEST_CHUNK * X.shape[1] * float_type(X).itemsize > CACHED_BYTES
+        longest = WIDE_CHUNK if is_wide else LONGEST_CHUNK
+        super().__init__((len(X), X.shape[1]), weights, float_type(X), longest)
         means = moments.means[0]
         self.centre = means if centred else np.zeros_like(means)
         squares = moments.variances[0] + (means - self.centre) ** 2
         self.squares = self.total_weight * np.concatenate([squares, [has_intercept]])
         self.sums = self.total_weight * np.concatenate([means - self.centre, [has_intercept]])
-        self._chunks = aligned_empty((self.n_chunks, self.width, self.length), self.dtype)
-        self._chunks[self.n_rows // self.length :] = 0
+        self.chunks = aligned_empty((self.n_chunks, self.width, self.length), self.dtype)
+        self.chunks[self.n_rows // self.length :] = 0
         self._columns = np.arange(self.width)
 
         def pack(start: int, stop: int) -> None:
             for rows, piece in pieces(X, start, stop):
-                _pack(piece, rows.start, self.centre, float(has_intercept), self._chunks)
+                _pack(piece, rows.start, self.centre, float(has_intercept), self.chunks)
 
         map_blocks(pack, self.n_rows, self.width / 2, multiple=self.length)
 
@@ -197,7 +200,7 @@ class DenseTable(Table):
         n_outputs, rounded = len(coefs), coefs.astype(self.dtype, copy=False)
 
         def add(out: Floats, start: int, stop: int) -> None:
-            job = self._chunks[start:stop], start, samples, rounded
+            job = self.chunks[start:stop], start, samples, rounded
             if n_outputs == 1:
                 out[-1, 0] += _add_single_output(*job, self.scratch(1), out)
             else:
@@ -213,7 +216,7 @@ class DenseTable(Table):
         return np.outer(weights.sum(axis=1, dtype=np.float64) / self.total_weight, self.squares)
 
     def by_column(self, columns: Indices) -> tuple[Floats, Indices, Indices]:
-        values = np.ascontiguousarray(self._chunks.swapaxes(0, 1)[columns], np.float64).ravel()
+        values = np.ascontiguousarray(self.chunks.swapaxes(0, 1)[columns], np.float64).ravel()
         length = self.n_chunks * self.length
         starts = length * np.arange(len(columns))
         rows = np.tile(np.arange(length, dtype=np.int32), len(columns))
@@ -221,4 +224,4 @@ class DenseTable(Table):
 
     def _add_grams(self, chunks: slice, weights: Floats, columns: Indices, out: Floats) -> None:
         scaled = self.scratch(4 if len(columns) < 48 else 8)
-        _add_grams(self._chunks[chunks.start :], chunks.step, weights, columns, scaled, out)
+        _add_grams(self.chunks[chunks.start :], chunks.step, weights, columns, scaled, out)

@@ -14,6 +14,7 @@ from ...runtime import Array, Floats, Indices, jit, map_blocks, serial_blas
 from ...simd import fetch, prefetch
 from .coordinates import LARGEST_FACTOR, State, descend
 from .penalties import Penalty
+from .row_products import row_products
 from .rows import AHEAD, Rows, padded_vectors, shuffle
 
 WORK_PER_CALL = 2e7  # Dense values.
@@ -188,10 +189,7 @@ class DualSolver:
             dual.duals[chosen],
         )
         with serial_blas(len(chosen) * self._row_size > 2000):
-            products = rows @ rows.T
-            gram = np.ascontiguousarray(
-                products if isinstance(rows, np.ndarray) else products.toarray()
-            )
+            gram = row_products(rows)
             gram += dual.one
             gram *= signs
             gram *= signs[:, None]

@@ -28,6 +28,7 @@ ROWS_PER_COLUMN = 60  # Beyond this, the dual is not tried on dense rows.
 FEWEST_COLUMNS, FEW_COLUMNS = 16, 300  # Newton's method is cheap below these.
 UNEVEN = 1e3  # The largest column's sum of squares over the median's.
 FIRST_EPOCHS, MORE_EPOCHS, MOST_ROUNDS = 4, 6, 60
+SPARSE_DESCENTS = 4  # Rounds before solving rows together: sparse ones are often nearly orthogonal.
 MARGIN = 0.05  # The gap aimed for, as a share of the one that `tol` allows.
 NARROWING, NARROWEST = 0.2, 1e-9
 
@@ -136,13 +137,13 @@ class Machine:
         solver.descend(FIRST_EPOCHS, self._tol)
         if self._is_squared and solver.count_free() > 8 * width:  # Most rows bend the loss.
             return Fit(np.zeros((1, width + 1)), 0, math.inf, False)
-        n_stalls = 0
+        n_stalls, n_descents = 0, 1 if isinstance(self._X, np.ndarray) else SPARSE_DESCENTS
         for n_iter in range(1, min(self._max_iter, MOST_ROUNDS) + 1):
             gap, objective = solver.assess()
             aim = max(MARGIN * self._tol, 1e-13) * objective
             if gap <= aim:
                 return Fit(solver.coefs(), n_iter, gap / self._cost, True)
-            if n_iter > 1 and solver.can_solve_together():
+            if n_iter > n_descents and solver.can_solve_together():
                 n_stalls += not solver.solve_together(max(aim / 2, gap / 300))
                 if n_stalls > 1 and width <= FEW_COLUMNS:
                     break

@@ -6,11 +6,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ...primitives.losses import SQUARED
 from ...runtime import Floats, serial_blas
 from .coordinates import LARGEST_FACTOR, Path, State, descend
+from .dense import DenseTable
 from .penalties import Penalty, duality_gap
 from .proximal import proximal_newton
 from .regression import Regression, Ridged, make_table
 from .risk import Risk
 from .search import Point
+from .sweeps import sweep_from_zero
 
 # The gap that descent aims for, as a share of the one that `tol` allows.
 MARGIN = 0.1
@@ -66,7 +68,7 @@ class Passes:
                 solution, _ = cg(
                     matrix,
                     cross,
-                    rtol=max(MARGIN * tol, 1e-15),
+                    rtol=max(tol * (MARGIN if l2.any() else 0.9), 1e-15),
                     maxiter=max_iter,
                     callback=lambda _, count=count: count.append(None),  # type: ignore[misc]
                 )
@@ -111,6 +113,10 @@ class Passes:
         risk, total, count = self._risks[target], self.squares_of_target(target), len(strengths)
         path = Path(np.zeros((count, len(start))), np.zeros(count), np.zeros(count, np.int64))
         coefs, guesses = self._with_intercept(start), path.coefs[:0]
+        if count == 1 and isinstance(self._table, DenseTable) and not start.any():
+            targets, enough = self._targets[:, target], min(MARGIN * tol, 1) ** 2 * total
+            found = sweep_from_zero(self._table, targets, unit.times(strengths[0]), enough)
+            coefs = self._with_intercept(found)
         for position, strength in enumerate(strengths):
             penalty = unit.times(strength)
             if count > 1 and position % STRETCH == 0:
@@ -134,6 +140,6 @@ class Passes:
             fit = proximal_newton(
                 risk, penalty.with_intercept(), coefs, tol, max_iter, is_done=is_done
             )
-            coefs, path.n_iter[position] = fit.coefs, fit.n_iter
+            coefs, path.n_iter[position] = fit.coefs, max(fit.n_iter, 1)
             path.coefs[position] = coefs[0, :-1]
         return path

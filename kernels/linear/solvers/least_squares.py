@@ -86,7 +86,9 @@ def suits_lasso_gram(rows: Regression, is_path: bool) -> bool:
 
 
 def lasso_method(rows: Regression, is_path: bool = False) -> NormalEquations | Passes:
-    return NormalEquations.of_rows(rows) if suits_lasso_gram(rows, is_path) else Passes(rows)
+    if suits_lasso_gram(rows, is_path):
+        return NormalEquations.of_rows(rows, may_round=not is_path)
+    return Passes(rows)
 
 
 def take(rows: Regression, chosen: Indices) -> Regression:

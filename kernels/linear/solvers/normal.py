@@ -26,6 +26,7 @@ from .regression import Regression, Ridged
 TRUSTED = {4: 1e-5, 8: 1e-9}
 # Spreads, in standardised columns, that are rounding: of a null vector, and of G itself.
 NULL_VECTOR_ERROR, GRAM_ERROR = 1e-11, 2e-7
+PATH_MARGIN = 0.1
 NARROW = 24  # Below this, float32 products save nothing.
 
 
@@ -34,11 +35,16 @@ def _for_scipy(size: int) -> AbstractContextManager[None]:
     return serial_blas(25 < size <= 2500)
 
 
-def trusted_factor(matrix: Floats, itemsize: int = 8) -> Floats | None:
-    """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1, if well conditioned."""
+def trusted_factor(matrix: Floats, itemsize: int = 8, least: float = 0.0) -> Floats | None:
+    """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1, if well conditioned.
+
+    `least` is a known bound below its eigenvalues.
+    """
     with _for_scipy(len(matrix)):
         factor, failed = lapack.dpotrf(matrix.T, 0, 1, 1)
-        return None if failed or lapack.dpocon(factor, 1.0)[0] < TRUSTED[itemsize] else factor
+        if not failed and least < TRUSTED[itemsize]:
+            least = lapack.dpocon(factor, 1.0)[0]
+    return None if failed or least < TRUSTED[itemsize] else factor
 
 
 def solved(factor: Floats, columns: Floats) -> Floats:
@@ -55,7 +61,9 @@ def about_origin(moments: Moments, has_intercept: bool) -> Floats:
     """Sums of products, about the means if there is an intercept and otherwise about zero."""
     if has_intercept:
         return np.asarray(moments.scatter)
-    return np.asarray(moments.scatter + moments.means.T * moments.means * moments.weights[0, 0])
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = moments.scatter + moments.means.T * moments.means * moments.weights[0, 0]
+    return np.asarray(moments._replace(scatter=products).checked().scatter)
 
 
 def _singular_values(gram: Floats) -> Floats:
@@ -75,7 +83,7 @@ class NormalEquations:
 
     @classmethod
     def of_rows(cls, rows: Regression, may_round: bool = False) -> "NormalEquations":
-        """With `may_round`, float32 rows are multiplied in float32 unless `ridge` needs more."""
+        """With `may_round`, float32 rows are multiplied in float32 unless that is too coarse."""
         is_single = may_round and rows.is_dense and rows.X.shape[1] > NARROW
         products = float_type(rows.X) if is_single else np.dtype(np.float64)
         equations = cls(rows.moments(products), rows.Y.shape[1], rows.has_intercept, rows)
@@ -95,25 +103,29 @@ class NormalEquations:
             is_live = moments.squares[0, :width] > 0
             self.gram, self.cross = self.gram * is_live * is_live[:, None], self.cross * is_live
 
-    def _scaled(self, l2: Floats) -> tuple[Floats, Floats]:
-        """The scales that give G + diag(l2) a unit diagonal, or 0 if none can, and the result."""
+    def _factor(self, l2: Floats) -> tuple[Floats, Floats | None]:
+        """The scales that give G + diag(l2) a unit diagonal, or 0 if none can, and its factor."""
         squares = self.gram.diagonal() + l2
         scales = np.where(squares > 0, squares, np.inf) ** -0.5
         matrix = self.gram * scales
         matrix *= scales[:, None]
         matrix.flat[:: len(matrix) + 1] = 1
-        return scales, matrix
+        return scales, trusted_factor(matrix, self._itemsize, (l2 * scales * scales).min())
 
-    def ridge(self, l2: Floats) -> Ridged:
-        scales, matrix = self._scaled(l2)
-        if (factor := trusted_factor(matrix, self._itemsize)) is not None:
-            coefs = solved(factor, (self.cross * scales).T).T * scales
-            return Ridged(coefs, int(np.count_nonzero(scales)))
-        if self._itemsize == 8 or self._rows is None:
-            with quietly(self._width):
-                return self._ridge_when_dependent(l2)
+    def _measure_exactly(self) -> None:
+        assert self._rows is not None
         self._itemsize = 8
         self._adopt(self._rows.moments())
+
+    def ridge(self, l2: Floats) -> Ridged:
+        scales, factor = self._factor(l2)
+        if factor is not None:
+            coefs = solved(factor, (self.cross * scales).T).T * scales
+            return Ridged(coefs, int(np.count_nonzero(scales)))
+        if self._itemsize == 8:
+            with quietly(self._width):
+                return self._ridge_when_dependent(l2)
+        self._measure_exactly()
         return self.ridge(l2)
 
     def _ridge_when_dependent(self, l2: Floats) -> Ridged:
@@ -182,9 +194,9 @@ class NormalEquations:
         if not alphas.all():
             return None
         with quietly(self._width):
-            for pivot in np.sqrt(alphas.min() * alphas.max()), alphas.max():
-                scales, matrix = self._scaled(pivot * weights)
-                if (factor := trusted_factor(matrix)) is not None:
+            for pivot in np.sqrt(alphas.min()) * np.sqrt(alphas.max()), alphas.max():
+                scales, factor = self._factor(pivot * weights)
+                if factor is not None:
                     basis = inverted(factor) * scales[:, None]
                     if len(alphas) == 1:
                         return basis, np.ones((1, self._width))
@@ -245,10 +257,14 @@ class NormalEquations:
         tol: float,
         max_iter: int,
     ) -> Path:
+        if self._itemsize == 4 and self._factor(strengths[-1] * unit.l2)[1] is None:
+            self._measure_exactly()
         pulls, total = self.pulls(target, start), self._totals[target]
         residual = np.array([total - start @ (self.cross[target] + pulls)])
-        state, aim = State(self.gram, start.copy(), pulls, residual), max(tol**2, 1e-14) * total
-        return descend(state, unit, strengths, total, aim, max_iter)
+        state = State(self.gram, start.copy(), pulls, residual)
+        # More digits cost little in one fit, but add up along a path.
+        share = tol * (min(tol, 1) if len(strengths) == 1 else PATH_MARGIN)
+        return descend(state, unit, strengths, total, max(share, 1e-14) * total, max_iter)
 
     def squares_of_target(self, target: int) -> float:
         return float(self._totals[target])

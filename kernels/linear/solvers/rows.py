@@ -25,7 +25,7 @@ from ...simd import (
     store,
     where,
 )
-from .sparse import add_row, canonical, row_dot, stored_arrays
+from .sparse import add_row, row_dot, stored_arrays
 
 PADDING = 8
 AHEAD = 6  # Rows between a prefetch and its use.
@@ -131,7 +131,7 @@ def as_rows(X: Any) -> tuple[Rows, float]:
     """The rows, and the work in each, counted in dense values."""
     if isinstance(X, np.ndarray):
         return DenseRows(readonly(np.require(X, float_type(X), ["C", "A"]))), X.shape[1]
-    return SparseRows(*stored_arrays(canonical(X))), 4 * X.nnz / X.shape[0]
+    return SparseRows(*stored_arrays(X)), 4 * X.nnz / X.shape[0]
 
 
 def padded_vectors(count: int, width: int) -> Floats:

@@ -81,5 +81,5 @@ class Stopping:
     def is_met(self, point: Point, promise: float) -> bool:
         scale = max(point.objective, self._least_objective)
         self._n_stalls = self._n_stalls + 1 if promise <= self._rounding * scale else 0
-        is_close = point.error <= self._tol and promise <= self._tol**1.5 * scale
+        is_close = point.error <= self._tol and promise <= min(self._tol, 1) ** 1.5 * scale
         return is_close or point.error == 0 or self._n_stalls > self.PATIENCE

@@ -1,4 +1,4 @@
-"""Sparse rows. Work and memory follow the stored values.
+"""Sparse rows. No cell is stored twice, and work and memory follow the stored values.
 
 Only a column that is nearly full can have a mean that dwarfs its spread, so only such columns are
 centred.
@@ -24,14 +24,6 @@ OUTPUT_MULTIPLE = 8
 
 def stored_arrays(X: Any) -> Stored:
     return readonly(X.data.astype(np.float64, copy=False)), readonly(X.indices), readonly(X.indptr)
-
-
-def canonical(X: Any) -> Any:
-    """`X` with no cell stored twice."""
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 @jit(inline=True)
@@ -168,7 +160,7 @@ class SparseTable(Table):
     def __init__(self, X: Any, weights: Floats, has_intercept: bool, centred: bool) -> None:
         super().__init__(X.shape, weights, np.dtype(np.float64))
         self._one, self.centre = float(has_intercept), np.zeros(X.shape[1])
-        self._adopt(canonical(X))
+        self._adopt(X)
         if not np.isfinite(self.squares).all():
             raise NotFiniteError
         is_offset = self.sums[:-1] / self.total_weight * self.sums[:-1] > 0.8 * self.squares[:-1]
@@ -198,10 +190,14 @@ class SparseTable(Table):
         powers[-1] = self._one * weights.sum()
         return np.ascontiguousarray(powers.T)
 
+    def products(self) -> Floats:
+        """XᵀWX, without the intercept's column."""
+        by_chunk, columns = self.weights.reshape(1, self.n_chunks, -1), np.arange(self.width - 1)
+        return np.asarray(self.grams(lambda chunks: by_chunk[:, chunks], 1, columns)[0])
+
     def scatter(self) -> Floats:
-        """The weighted products of the columns of X, about their means."""
-        by_chunk, sums = self.weights.reshape(1, self.n_chunks, -1), self.sums[:-1]
-        gram = self.grams(lambda chunks: by_chunk[:, chunks], 1, np.arange(len(sums)))[0]
+        """`products`, about the means."""
+        gram, sums = self.products(), self.sums[:-1]
         gram -= np.outer(sums / self.total_weight, sums)
         return np.asarray(gram)
 
@@ -212,7 +208,7 @@ class SparseTable(Table):
         return 5 + self._row_size + 0.5 * min(self._row_size, n_columns) ** 2
 
     def sweep_time(self, n_columns: int) -> float:
-        return 2 * min(self._row_size, n_columns)
+        return 2 * min(self._row_size, n_columns) + 40 * n_columns / self.n_rows
 
     def loss_and_gradient(self, samples: Samples, coefs: Floats) -> tuple[float, Floats]:
         n_outputs, time = len(coefs), self.length * self.pass_time(len(coefs))

@@ -37,9 +37,15 @@ class Table(ABC):
     squares: Floats
     """The weighted sum of each column, and of its squares."""
 
-    def __init__(self, shape: tuple[int, int], weights: Floats, dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        weights: Floats,
+        dtype: np.dtype[Any],
+        longest: int = LONGEST_CHUNK,
+    ) -> None:
         self.n_rows, self.width, self.dtype = shape[0], shape[1] + 1, dtype
-        self.n_chunks = math.ceil(self.n_rows / LONGEST_CHUNK)
+        self.n_chunks = math.ceil(self.n_rows / longest)
         self.length = WIDEST_VECTOR * math.ceil(self.n_rows / self.n_chunks / WIDEST_VECTOR)
         self.weights = self.padded(weights if len(weights) else 1.0)
         self.total_weight = float(weights.sum() if len(weights) else self.n_rows)

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import orth
 
 from ...primitives import NotFiniteError, float_type, measure
@@ -17,6 +16,7 @@ from ...runtime import Floats
 from ..eigen import all_eigenpairs, quietly
 from .normal import TRUSTED, inverted, solved, trusted_factor
 from .regression import Regression, Ridged
+from .row_products import row_products
 from .sparse import SparseTable
 
 FEW_ALPHAS = 5  # An inverse for each is then cheaper than eigenvectors for all.
@@ -49,16 +49,18 @@ class RowProducts:
         else:
             table = SparseTable(rows.X, rows.weights, rows.has_intercept, rows.has_intercept)
             self._shifts = table.sums[:-1] / table.total_weight * rows.has_intercept
-            self.centre, Z = table.centre + self._shifts, table.X.astype(np.float64)
+            self.centre, Z = table.centre + self._shifts, table.X.astype(np.float64, copy=False)
         if len(rows.weights):
             Z = Z * self._roots[:, None].astype(self._dtype)
-        Z = Z if rows.is_dense else sparse.csr_array(Z)
+        Z = Z if rows.is_dense else Z.tocsr()
         self._free = np.flatnonzero(weights == 0)
-        free = Z[:, self._free] if rows.is_dense else Z[:, self._free].toarray()
+        free = Z[:, self._free] if len(self._free) else np.empty((len(self._roots), 0))
+        free = free if isinstance(free, np.ndarray) else free.toarray()
         self._free_columns = free - np.outer(self._roots, self._shifts[self._free])
         spanning = np.column_stack([self._free_columns, self._roots * rows.has_intercept])
         self._norms = np.linalg.norm(spanning, axis=0)
-        self._basis = orth(spanning / np.where(self._norms > 0, self._norms, 1))
+        spanning = spanning[:, self._norms > 0] / self._norms[self._norms > 0]
+        self._basis = orth(spanning) if spanning.shape[1] > 1 else spanning
         self._scales = np.where(weights > 0, weights, np.inf) ** -0.5
         self._Z = Z if (weights == 1).all() else Z * self._scales.astype(self._dtype)
         self._targets = (rows.Y - self.offsets) * self._roots[:, None]
@@ -69,8 +71,7 @@ class RowProducts:
     @cached_property
     def _kernel(self) -> tuple[Floats, float]:
         """K with its mean eigenvalue in the directions projected out, and that eigenvalue."""
-        kernel = self._Z @ self._Z.T
-        kernel = kernel if self._is_dense else kernel.toarray()
+        kernel = row_products(self._Z)
         if not np.isfinite(size := kernel.trace() / len(kernel) or 1.0):
             raise NotFiniteError
         with quietly(len(kernel)):
@@ -89,7 +90,7 @@ class RowProducts:
         kernel, size = self._kernel
         matrix = kernel / (size + alpha)
         matrix.flat[:: len(matrix) + 1] += alpha / (size + alpha)
-        return trusted_factor(matrix, self._dtype.itemsize), size + alpha
+        return trusted_factor(matrix, self._dtype.itemsize, alpha / (size + alpha)), size + alpha
 
     def _completed(self, scaled: Floats) -> Floats:
         """All coefficients, a row for each column of `scaled`, which has those for Z."""
