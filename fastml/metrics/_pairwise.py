@@ -70,7 +70,8 @@ def pairwise_distances(
     """
     if ensure_all_finite is not True:
         raise ValueError("ensure_all_finite must be True: no metric here is defined on NaN.")
-    if n_jobs is out is None and not options and type(metric) is str and metric in PLAIN_METRICS:
+    is_plain = type(metric) is str and metric in PLAIN_METRICS and not options
+    if is_plain and n_jobs is None and out is None:
         others = X if Y is None else Y
         if (few := distances.few_distances(PLAIN_METRICS[metric], X, others)) is not None:
             return few

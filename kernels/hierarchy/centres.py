@@ -47,14 +47,15 @@ BY_SIZE, SQUARES = BySize(), SquaredEuclidean()
 
 
 @jit(compact=True)
-def _cheapest(tagged: TaggedTree, slot: int, stack: Stack) -> Partner:
-    return search_tree(SQUARES, BY_SIZE, tagged, slot, UNBOUNDED, stack)
+def _cheapest(tagged: TaggedTree, slot: int, stack: Stack) -> tuple[float, int]:
+    found = search_tree(SQUARES, BY_SIZE, tagged, slot, UNBOUNDED, stack)
+    return found.cost, found.slot
 
 
 @jit(compact=True)
 def _search(tagged: TaggedTree, queries: Indices, clusters: Clusters, stack: Stack) -> None:
     for slot in queries:
-        found = _cheapest(tagged, slot, stack)
+        found = Partner(*_cheapest(tagged, slot, stack))
         put(clusters.partners, slot, found.slot)
         put(clusters.costs, slot, found.cost)
 
@@ -111,7 +112,7 @@ class MovingCentres(NamedTuple):
     stack: Stack
 
     def cheapest(self, slot: int, log: Log, n_steps: int) -> Partner:
-        return _cheapest(self.tagged, slot, self.stack)
+        return Partner(*_cheapest(self.tagged, slot, self.stack))
 
     def merge(self, log: Log, step: int) -> None:
         tagged, (kept, gone, kept_size, gone_size) = self.tagged, logged(log, step)

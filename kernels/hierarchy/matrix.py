@@ -67,7 +67,9 @@ class LazyRows(NamedTuple):
 
     def cheapest(self, slot: int, log: Log, n_steps: int) -> Partner:
         _catch_up(self, slot, fetch(self.sizes, slot), log, n_steps)
-        return cheapest_in_row(self.cells, fetch(self.starts, slot), len(self.starts), slot)
+        return Partner(
+            *cheapest_in_row(self.cells, fetch(self.starts, slot), len(self.starts), slot)
+        )
 
     def merge(self, log: Log, step: int) -> None:
         _unite_rows(self, log, step, step)
@@ -118,13 +120,13 @@ def _unite_rows(rows: LazyRows, log: Log, step: int, n_seen: int) -> None:
 
 
 @jit(compact=True)
-def cheapest_in_row(cells: Floats, row: int, n: int, own: int) -> Partner:
+def cheapest_in_row(cells: Floats, row: int, n: int, own: int) -> tuple[float, int]:
     best, like = Partner(UNBOUNDED, UNKNOWN), registers(cells, 4)
     for at in range(0, n, lanes(like)):
         costs = load_as(like, cells, row + at, n - at)
         if bitmask(costs <= best.cost):
             best = cheaper(best, where(iota(like) < n - at, costs, math.inf), at, own)
-    return best
+    return best.cost, best.slot
 
 
 @jit(inline=True)
@@ -148,7 +150,9 @@ def _renew(rows: LazyRows, clusters: Clusters, log: Log, first: int, stale: Indi
         if step >= first:
             _unite_rows(rows, log, step, first)
         _catch_up(rows, slot, fetch(clusters.sizes, slot), log, len(log.costs))
-        found = cheapest_in_row(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
+        found = Partner(
+            *cheapest_in_row(rows.cells, fetch(rows.starts, slot), len(rows.starts), slot)
+        )
         note_partner(clusters, log, slot, found, len(log.costs))
 
 
@@ -163,7 +167,7 @@ def _close_up(
         if len(log.costs):
             _drop_vacant(rows.cells, row, len(rows.starts))
         if fetch(survivors.partners, place) == UNKNOWN:
-            found = cheapest_in_row(rows.cells, row, len(alive), place)
+            found = Partner(*cheapest_in_row(rows.cells, row, len(alive), place))
             put(survivors.partners, place, found.slot)
             put(survivors.costs, place, found.cost)
 

@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, cast, get_args, overload
 
 from numba.core import types
 from numba.core.compiler import Compiler
@@ -81,10 +81,17 @@ def jit(
     return _define(function, inline, compact)
 
 
+def _is_named_tuple(annotation: Any) -> bool:
+    return hasattr(annotation, "_fields") or any(map(_is_named_tuple, get_args(annotation)))
+
+
 def _define(function: F, inline: bool, compact: bool) -> F:
     if inline:
         options = dict(INLINE_OPTIONS)
         return cast(F, InlineKernel(function, targetoptions=options, pipeline_class=InlineCompiler))
+    if _is_named_tuple(function.__annotations__.get("return")):
+        # Numba builds one by calling Python, and crashes if that raises KeyboardInterrupt.
+        raise TypeError(f"{function.__name__} must be inline, or return a plain tuple.")
     compiler = CompactCompiler if compact else Compiler
     kernel = Kernel(function, targetoptions=dict(OPTIONS), pipeline_class=compiler)
     # The cache watches this package's sources alone.

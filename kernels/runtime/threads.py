@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -92,8 +92,7 @@ def map_tasks(task: Callable[[int], R], n_tasks: int) -> list[R]:
     job = _Job(task, n_tasks)
     try:
         _pool.submit(job.help, n_helpers, n_helpers)
-        with limit_threads(1):
-            job.work()
+        _run_within(1, _enclosing.get(), job.work)
     finally:
         job.wait()
         results, errors = job.abandon()
@@ -120,14 +119,9 @@ def _run_wave(job: Callable[[int], R], indices: range, n_threads: int) -> list[R
         return [job(indices[position]) for position in _while_wanted(len(indices))]
 
     def run(position: int) -> R:
-        token = _enclosing.set(wave)
-        try:
-            with limit_threads(n_threads // n_at_once):
-                return job(indices[position])
-        finally:
-            _enclosing.reset(token)
+        return _run_within(n_threads // n_at_once, wave, lambda: job(indices[position]))
 
-    wave = _Job(run, len(indices))
+    wave: _Job[R] = _Job(run, len(indices))
     try:
         _pool.submit(wave.help, n_at_once - 1, n_threads - 1)
         with suppress(_Abandoned):
@@ -138,6 +132,17 @@ def _run_wave(job: Callable[[int], R], indices: range, n_threads: int) -> list[R
     if errors:
         raise errors[0]
     return results
+
+
+def _run_within(n_threads: int, enclosing: "_Job[Any] | None", work: Callable[[], R]) -> R:
+    """In a context of its own, since Ctrl-C can strike before a `finally` would undo a setting."""
+
+    def run() -> R:
+        _limit.set(n_threads)
+        _enclosing.set(enclosing)
+        return work()
+
+    return copy_context().run(run)
 
 
 def _stop_if_abandoned() -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from fastml.kernels import runtime
+from fastml.kernels.distances import Neighbours
+from fastml.kernels.runtime import jit
 
 CALLEE = "from .runtime import jit\n@jit(inline=True)\ndef base(): return {}\n"
 CALLER = "from .runtime import jit\nfrom .callee import base\n@jit\ndef add(x): return x + base()\n"
@@ -94,3 +96,10 @@ def test_with_nowhere_to_write_it_compiles_each_time(installation):
     assert [installation.run(**nowhere) for _ in range(2)] == ["11 compiled"] * 2
     at_home = nowhere | {"XDG_CACHE_HOME": str(installation.root / "home")}
     assert [installation.run(**at_home) for _ in range(2)] == ["11 compiled", "11 loaded"]
+
+
+def test_a_kernel_that_python_can_call_may_not_return_a_named_tuple():
+    def kernel() -> tuple[int, Neighbours]: ...
+
+    with pytest.raises(TypeError, match="kernel must be inline, or return a plain tuple"):
+        jit(kernel)
