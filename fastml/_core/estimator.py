@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -72,10 +71,6 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self, "n_features_in_")
-
-    def _names_matter(self, X: Data) -> bool:
-        """`validate_data` takes longer than a small prediction, so plain arrays go past it."""
-        return hasattr(self, "feature_names_in_") or not isinstance(X, np.ndarray | list)
 
 
 def all_or_nothing(fit: F) -> F:

@@ -9,19 +9,21 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn import config_context, get_config
+from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml.kernels import runtime
 
-from .gate import Data
+from .gate import Data, Indices
 from .parallel import threads_for_jobs
+from .parameters import check_random_state
 from .progress import progress
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 SMALL = 10_000  # Cells.
-QUICK = 2.5e-3  # Seconds. Tasks that end sooner would only contend for the GIL.
+QUICK = 6e-3  # Seconds. A fit to small data that ends sooner mostly holds the GIL.
 
 
 def run_members(
@@ -72,15 +74,22 @@ def _run_limited(n_threads: int | None, task: Callable[[T], R], item: T) -> R:
         return task(item)
 
 
-def draw_seeds(
-    estimator: Any, random: np.random.RandomState, *, replace: bool = False
-) -> dict[str, int]:
-    """For `set_params`: a seed for each `random_state` that is None or, with `replace`, for all.
+def rows_of(data: Data, rows: Indices) -> Data:
+    """Some rows of an array, sparse matrix, frame or list. The common kinds skip slow checks."""
+    if (type(data) is np.ndarray and data.flags.c_contiguous) or hasattr(data, "iloc"):
+        return data.take(rows, axis=0)  # Several times faster than indexing, for narrow rows.
+    return _safe_indexing(data, rows)
+
+
+def draw_seeds(estimator: Any, seed: int | None = None) -> dict[str, int]:
+    """For `set_params`: a value for every `random_state` or, with no seed, each that is None.
 
     Fits that shared a stream would draw from it in whatever order their threads ran.
     """
-    return {
-        name: int(random.randint(2**31 - 1))
-        for name, value in sorted(estimator.get_params().items())
-        if name.rpartition("__")[2] == "random_state" and (replace or value is None)
-    }
+    names = sorted(
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and (seed is not None or value is None)
+    )
+    seeds = check_random_state(seed).randint(2**31 - 1, size=len(names)).tolist() if names else []
+    return dict(zip(names, seeds, strict=True))

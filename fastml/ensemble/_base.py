@@ -54,7 +54,7 @@ class _Ensemble(TableEstimator):
             data = self._learn_rows(X)
         else:
             data = as_table(X)
-            self._check_names(X, reset=True)
+            self._read_names(X, reset=True)
             self.n_features_in_ = data.shape[1]
         return data, self._learn_targets(y, _count_rows(data))
 
@@ -74,7 +74,7 @@ class _Ensemble(TableEstimator):
         self._require_fitted()
         if is_our_tree(self.estimator_):
             return self._read_rows(X)
-        self._check_names(X, reset=False)
+        self._read_names(X, reset=False)
         data = as_table(X)
         self._require_width(data.shape[1])
         return data

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastml._core.gate import Data, Floats, Indices, is_sparse
 from fastml._core.members import run_members
@@ -15,7 +14,7 @@ from fastml._core.parameters import Seed, check_flag
 from fastml.kernels import runtime, trees
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._base import Targets, normalised
-from fastml.tree._trees import COLUMNS, LIMITS, _DecisionTree
+from fastml.tree._trees import COLUMNS, LIMITS, _DecisionTree, path_matrix
 
 from ._bagging import RUNNING
 from ._fitting import Plan
@@ -31,7 +30,7 @@ PARAMETERS = f"""\
     max_samples : int or float, optional
         How many rows each tree draws, or their share. By default, as many as there are.
     oob_importances : bool, default=False
-        Compute `oob_importances_`.
+        Compute `oob_importances_`. It needs dense `X`.
     {RUNNING}"""
 
 ATTRIBUTES = f"""\
@@ -109,9 +108,8 @@ class _Forest(_Sampled):
 
     def decision_path(self, X: Data) -> tuple[Any, Indices]:
         """A CSR matrix that marks the nodes that each row passes, and where each tree's start."""
-        leaves = self.apply(X).T
-        paths = [tree.tree_.paths_to(each) for tree, each in zip(self, leaves, strict=True)]
-        return sparse.hstack(paths, "csr"), np.cumsum([0, *(each.shape[1] for each in paths)])
+        leaves = self.apply(X)
+        return path_matrix(self.estimators_, leaves)
 
 
 def _shuffle(
@@ -127,7 +125,7 @@ def _shuffle(
 class RandomForestClassifier(_SampledClassifier, _Forest):
     __doc__ = f"""The mean probabilities of classification trees, grown on random rows and features.
 
-    NaN marks a missing value, and a frame may have text and category columns.
+    NaN marks a missing value, and a frame may have text and category columns. `X` may be sparse.
 
     Parameters
     ----------
@@ -173,7 +171,7 @@ class RandomForestClassifier(_SampledClassifier, _Forest):
 class RandomForestRegressor(_SampledRegressor, _Forest):
     __doc__ = f"""The mean of regression trees, grown on random rows and features.
 
-    NaN marks a missing value, and a frame may have text and category columns.
+    NaN marks a missing value, and a frame may have text and category columns. `X` may be sparse.
 
     Parameters
     ----------

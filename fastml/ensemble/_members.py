@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_array, as_unchecked_matrix, is_sparse
-from fastml._core.members import QUICK, draw_seeds, run_members
+from fastml._core.members import draw_seeds, rows_of, run_members
 from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -18,6 +18,8 @@ from fastml.tree._columns import is_frame
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+QUICK = 2e-3  # Seconds. Members that answer sooner would only contend for the GIL.
 
 
 def is_our_tree(estimator: Any) -> bool:
@@ -54,7 +56,7 @@ def seeded_copy(estimator: Any, seed: int, **params: Any) -> Any:
         vars(member).update(vars(estimator), random_state=seed)
         return member.set_params(**params) if params else member
     member = clone(estimator).set_params(**clone(params, safe=False))
-    return member.set_params(**draw_seeds(member, np.random.RandomState(seed), replace=True))
+    return member.set_params(**draw_seeds(member, seed))
 
 
 def as_table(X: Data) -> Data:
@@ -71,7 +73,7 @@ def as_table(X: Data) -> Data:
 
 def part_of(X: Data, rows: Indices | None, features: Indices | None = None) -> Data:
     if rows is not None:
-        X = _safe_indexing(X, rows)
+        X = rows_of(X, rows)
     if features is None or np.array_equal(features, np.arange(X.shape[1])):
         return X
     if is_frame(X, "pandas") or is_frame(X, "polars"):
@@ -101,8 +103,8 @@ def answer(member: Any, X: Data, method: str, classes: Array | None) -> Floats:
 
 
 def codes_of(labels: Array, classes: Array) -> Indices:
-    codes = classes.searchsorted(labels).clip(max=len(classes) - 1)
-    if (is_strange := classes[codes] != labels).any():
+    codes = classes.searchsorted(labels)
+    if np.count_nonzero(is_strange := classes.take(codes, mode="clip") != labels):
         raise ValueError(f"A member gave the label {labels[is_strange][0]!r}, which is not in y.")
     return codes
 
@@ -119,7 +121,9 @@ def in_turn(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     result = task(items[0])
     is_quick = time.perf_counter() - started < QUICK
     yield result
+    if is_quick:
+        yield from map(task, items[1:])
+        return
     at_once = 4 * runtime.thread_count()
     for first in range(1, len(items), at_once):
-        some = items[first : first + at_once]
-        yield from map(task, some) if is_quick else run_members(task, some)
+        yield from run_members(task, items[first : first + at_once])

@@ -1,6 +1,6 @@
 """Voting: different algorithms on the same data, combined by a vote or an average."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
@@ -17,7 +17,7 @@ from fastml._core.gate import Array, Data, Floats, as_array, as_vector, as_weigh
 from fastml._core.labels import as_labels, encode_labels
 from fastml._core.members import draw_seeds, run_members
 from fastml._core.parallel import threads_for_jobs
-from fastml._core.parameters import check_choice, check_flag, check_random_state
+from fastml._core.parameters import check_choice, check_flag
 from fastml._core.scoring import ClassifierMixin, RegressorMixin
 from fastml.model_selection import cross_validate
 
@@ -117,8 +117,7 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
         for member in members:
             if not hasattr(member, self._method()):
                 raise ValueError(f"{member!r} has no {self._method()}, which this vote needs.")
-        random = check_random_state(None)
-        return [clone(member).set_params(**draw_seeds(member, random)) for member in members]
+        return [clone(member).set_params(**draw_seeds(member)) for member in members]
 
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -165,22 +164,19 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
             error[:] = (scale * (answers.reshape(truth.shape) - truth)).ravel()
         return _least_mixture(errors)
 
-    def _answers(self, X: Data) -> Iterator[Floats]:
+    def _answers(self, X: Data) -> list[Floats]:
         self._require_fitted()
-        classes = getattr(self, "classes_", None)
+        task = partial(answer, X=X, method=self._method(), classes=getattr(self, "classes_", None))
         with threads_for_jobs(self.n_jobs):
-            task = partial(answer, X=X, method=self._method(), classes=classes)
-            yield from in_turn(task, self.estimators_)
+            return list(in_turn(task, self.estimators_))
 
     def _weighted_sum(self, X: Data) -> tuple[Floats, float]:
         """And the total weight. Given weights may be changed without fitting again."""
-        self._require_fitted()
-        is_learnt = isinstance(self.weights, str) or (
-            self.weights is None and (self.weights_ == 1).all()
-        )
-        weights = self.weights_ if is_learnt else self._given_weights()
-        pairs = zip(self._answers(X), weights, strict=True)
-        return np.asarray(sum(each * weight for each, weight in pairs)), float(weights.sum())
+        answers, total = self._answers(X), np.float64(0)
+        if self.weights is None:
+            return np.asarray(sum(answers, total)), len(answers)
+        weights = self.weights_ if isinstance(self.weights, str) else self._given_weights()
+        return np.asarray(sum(map(np.multiply, answers, weights), total)), float(weights.sum())
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """The names of the columns of `transform`."""
@@ -278,7 +274,7 @@ class VotingClassifier(ClassifierMixin, _Voting):
         if self._method() == "predict":
             return np.column_stack([votes.argmax(axis=1) for votes in self._answers(X)])
         is_flat = check_flag("flatten_transform", self.flatten_transform)
-        return (np.hstack if is_flat else np.stack)(list(self._answers(X)))
+        return (np.hstack if is_flat else np.stack)(self._answers(X))
 
 
 class VotingRegressor(RegressorMixin, _Voting):
@@ -310,4 +306,4 @@ class VotingRegressor(RegressorMixin, _Voting):
 
     def transform(self, X: Data) -> Floats:
         """Each member's predictions, of shape (n_samples, n_estimators)."""
-        return np.hstack(list(self._answers(X)))
+        return np.hstack(self._answers(X))

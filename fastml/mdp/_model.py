@@ -78,6 +78,10 @@ class MDP(Persistent):
         R : array of shape (S,), (S, A) or (A, S, S), or list of A sparse matrices of shape (S, S)
         gamma, terminal, start
             As for `MDP`.
+
+        Returns
+        -------
+        MDP
         """
         transitions = readers.interleave(P, "P")
         if is_sparse(R):
@@ -107,6 +111,10 @@ class MDP(Persistent):
         rewards : array of shape (n_pairs,)
         gamma, terminal, start
             As for `MDP`.
+
+        Returns
+        -------
+        MDP
         """
         gamma = _check_gamma(gamma)
         draft = readers.read_pairs(states, actions, transitions, rewards, terminal)
@@ -123,6 +131,10 @@ class MDP(Persistent):
         ----------
         env : gymnasium.Env
         gamma : float
+
+        Returns
+        -------
+        MDP
         """
         gamma, env = _check_gamma(gamma), getattr(env, "unwrapped", env)
         start = getattr(env, "initial_state_distrib", None)
@@ -153,6 +165,10 @@ class MDP(Persistent):
         terminal : iterable of labels, optional
             States where an episode ends. `step` is not called on them.
         start : mapping from label to probability, or array of shape (S,), optional
+
+        Returns
+        -------
+        MDP
 
         Examples
         --------

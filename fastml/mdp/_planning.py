@@ -116,6 +116,13 @@ def policy_iteration(
     Returns
     -------
     Solution
+
+    Examples
+    --------
+    >>> from fastml.mdp import MDP, policy_iteration
+    >>> stay_or_swap = MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[1, 0], [2, 0]], gamma=0.9)
+    >>> policy_iteration(stay_or_swap, initial_policy=[0, 1]).policy
+    array([1, 0])
     """
     if initial_policy is not None:
         pairs = check_mdp(mdp)._pairs

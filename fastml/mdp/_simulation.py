@@ -19,7 +19,7 @@ BYTES_PER_STEP = 100
 
 
 class Episodes(Persistent):
-    """Simulated episodes. `episodes[i]` lists one's (state, action, reward, next state), by label.
+    """What `simulate` draws. `episodes[i]` lists (state, action, reward, next state), by label.
 
     Attributes
     ----------
@@ -34,6 +34,13 @@ class Episodes(Persistent):
     states, actions, rewards, next_states : ndarray of shape (lengths.sum(),)
         Every step by number, one episode after another. Where `from_function` ends an episode with
         None, the next state repeats the last one.
+
+    Examples
+    --------
+    >>> from fastml.mdp import MDP, simulate
+    >>> episodes = simulate(MDP([[[1]]], [4], gamma=0.5), [0], n_episodes=2, max_steps=3)
+    >>> episodes.returns, episodes.total_rewards
+    (array([7., 7.]), array([12., 12.]))
     """
 
     def __init__(

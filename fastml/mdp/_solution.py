@@ -40,6 +40,14 @@ class Solution(Persistent):
         The same results under the model's labels.
     mdp : MDP
         The model that was solved.
+
+    Examples
+    --------
+    >>> from fastml.mdp import MDP, solve
+    >>> stay_or_swap = MDP([[[1, 0], [0, 1]], [[0, 1], [1, 0]]], [[1, 0], [2, 0]], gamma=0.9)
+    >>> solve(stay_or_swap).q_values.round(3)
+    array([[17.2, 18. ],
+           [20. , 16.2]])
     """
 
     _derived = ("q_values", "values_by_state", "policy_by_state")

@@ -15,8 +15,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._core.gate import Array, Data, Indices, refuse_lazy
-from fastml._core.members import draw_seeds, run_members
-from fastml._core.parameters import check_random_state
+from fastml._core.members import draw_seeds, rows_of, run_members
 from fastml._core.progress import warn
 
 Scorer: TypeAlias = Callable[..., Any]
@@ -59,8 +58,7 @@ class Trial:
         self, estimators: list[Any], folds: list[Fold], n_jobs: int | None, verbose: object
     ) -> list[Outcome]:
         """The outcome of each estimator on each fold, the first estimator's first."""
-        random = check_random_state(None)
-        jobs = [(each, draw_seeds(each, random), fold) for each in estimators for fold in folds]
+        jobs = [(each, draw_seeds(each), fold) for each in estimators for fold in folds]
         return run_members(
             self._run_one, jobs, n_jobs=n_jobs, verbose=verbose, label="Fits", data=self.X
         )
@@ -94,25 +92,17 @@ class Trial:
             outcome.classes = getattr(estimator, "classes_", None)
 
     def _take(self, rows: Indices, columns: Indices | None) -> tuple[Data, ...]:
-        X = _rows_of(self.X, rows)
+        X = rows_of(self.X, rows)
         if columns is not None:
             X = _safe_indexing(np.asarray(X) if isinstance(X, list) else X, columns, axis=1)
-        return (X,) if self.y is None else (X, _rows_of(self.y, rows))
+        return (X,) if self.y is None else (X, rows_of(self.y, rows))
 
     def _per_row(self, params: Params, rows: Indices) -> Params:
         """Parameters with an entry for each sample follow the split."""
         return {
-            name: _rows_of(indexable(value)[0], rows)
-            if _length(value) == _length(self.X)
-            else value
+            name: rows_of(indexable(value)[0], rows) if _length(value) == _length(self.X) else value
             for name, value in params.items()
         }
-
-
-def _rows_of(data: Data, rows: Indices) -> Data:
-    if type(data) is np.ndarray and data.flags.c_contiguous:
-        return data.take(rows, axis=0)  # Several times faster than indexing, for narrow rows.
-    return _safe_indexing(data, rows)
 
 
 def _length(value: object) -> int | None:

@@ -30,6 +30,15 @@ class Selection(Persistent):
         The position of the choice in `param_range`.
     best_estimator : estimator or None
         The choice, fitted on all rows, unless `refit` was False.
+
+    Examples
+    --------
+    >>> from fastml.model_selection import select_model
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> X, y, tree = [[0], [1], [2], [3]] * 5, list("aabc") * 5, DecisionTreeClassifier()
+    >>> found = select_model(tree, X, y, param_name="max_depth", param_range=[1, 2, 3])
+    >>> found.best_value, found.validation_curve
+    (2, array([0.25, 0.  , 0.  ]))
     """
 
     param_name: str

@@ -2,11 +2,11 @@
 
 import itertools
 import operator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.utils.validation import validate_data
 
 from fastml._core.estimator import Estimator, all_or_nothing
 from fastml._core.gate import Array, Data, Floats, is_sparse, locate
@@ -98,7 +98,7 @@ class Perceptron(Parameters, Estimator):
         first = self._start(sizes, dtype, coding, settings, is_new)
         if extras.is_partial and not is_new and self._optimiser["solver"] == settings.solver:
             first.state = OptimiserState(**self._optimiser)
-        reader = Reader(coding, X.shape[1], X.dtype, dtype, self._check_names)
+        reader = Reader(coding, X.shape[1], X.dtype, dtype, partial(self._read_names, reset=False))
         job = reader.job(X, y, extras, settings, first.random)
         best = train_best(first, job, verbose=self.verbose)
 
@@ -110,17 +110,15 @@ class Perceptron(Parameters, Estimator):
         return self
 
     def _read(self, X: Data, is_new: bool, dtype: DTypeLike | None = None) -> tuple[Matrix, float]:
-        read = self._read_for_fit if is_new else self._read_fitted
         if not is_sparse(X):
-            return read(X, dtype)
+            return self._read_for_fit(X, dtype) if is_new else self._read_fitted(X, dtype)
         matrix, magnitude = as_dense_or_csr(X, dtype=dtype)
-        read(
-            np.zeros((1, matrix.shape[1]))
-        )  # A dense row stands in, to record or check the columns.
+        if is_new:
+            self.n_features_in_ = matrix.shape[1]
+        self._require_fitted()
+        self._read_names(X, reset=is_new)
+        self._require_width(matrix.shape[1])
         return matrix, magnitude
-
-    def _check_names(self, frame: Data) -> None:
-        validate_data(self, frame, reset=False, skip_check_array=True, ensure_2d=False)
 
     def _start(
         self,

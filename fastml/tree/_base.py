@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import validate_data
 
 from fastml._core.estimator import Estimator
 from fastml._core.gate import (
@@ -17,7 +16,6 @@ from fastml._core.gate import (
     as_weights,
     check_finite,
     is_sparse,
-    refuse_lazy,
 )
 from fastml._core.labels import as_labels, as_targets, encode_labels, weigh_classes
 from fastml.kernels import trees
@@ -98,25 +96,15 @@ class TableEstimator(Estimator):
         result: T = self._cache[name]
         return result
 
-    def _check_names(self, X: Data, *, reset: bool) -> None:
-        if not reset:
-            self._require_fitted()
-            # Comparing them here takes a twentieth of the time that `validate_data` does.
-            known = getattr(self, "feature_names_in_", None)
-            if known is not None and list(getattr(X, "columns", ())) == known.tolist():
-                return
-        if self._names_matter(X):
-            refuse_lazy(X, "X")
-            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
-
     def _learn_rows(self, X: Data) -> Rows:
         rows, self.categories_ = learn_rows(X)
-        self._check_names(X, reset=True)
+        self._read_names(X, reset=True)
         self.n_features_in_ = rows.matrix.shape[1]
         return rows
 
     def _read_rows(self, X: Data) -> Rows:
-        self._check_names(X, reset=False)
+        self._require_fitted()
+        self._read_names(X, reset=False)
         rows = read_rows(X, self.categories_)
         self._require_width(rows.matrix.shape[1])
         return rows

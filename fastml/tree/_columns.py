@@ -56,6 +56,8 @@ def read_rows(X: Data, categories: Categories) -> Rows:
         X = np.array(X, dtype=object)
     elif not (is_frame(X, "pandas") or is_frame(X, "polars")):
         return read_rows(_checked(X).matrix, categories)
+    elif X.shape[0] * X.shape[1] <= FEW_CELLS:
+        X = X.to_numpy(object, copy=True) if hasattr(X, "iloc") else np.array(X.rows(), object)
     coded = {}
     for position, codes in categories.items():
         if len(X.shape) == 2 and position < X.shape[1]:  # Other shapes are refused later.

@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastml._core.gate import Indices
 from fastml.kernels import runtime, trees
 
 from ._columns import Categories
@@ -21,10 +19,11 @@ class Structure:
         is_split = nodes["jump"] > 0
         left = np.arange(len(nodes)) + nodes["jump"]
         self.node_count, self.n_leaves = len(nodes), len(nodes) // 2 + 1
-        self.max_depth = int(summary.depths.max())
+        parents, depths = trees.lineage_of(tree).T
+        self.max_depth = int(depths.max())
         self.children_left = np.where(is_split, left, LEAF)
         self.children_right = np.where(is_split, left + 1, LEAF)
-        self.parent = np.r_[LEAF, summary.parents[1:]]
+        self.parent = parents.astype(np.intp)
         self.feature = np.where(is_split, nodes["feature"], UNDEFINED).astype(np.intp)
         self.is_categorical = is_split & nodes["is_categorical"]
         self.threshold = np.where(is_split, nodes["threshold"], UNDEFINED)
@@ -37,7 +36,7 @@ class Structure:
         for name, array in vars(self).items():
             if isinstance(array, np.ndarray):
                 setattr(self, name, runtime.readonly(array))
-        self._tree, self._categories, self._depths = tree, categories, summary.depths
+        self._tree, self._categories = tree, categories
 
     def listed_categories(self, node: int) -> list[Any]:
         """The categories that a categorical split sends away from where missing values go."""
@@ -46,13 +45,3 @@ class Structure:
         values = list(self._categories[int(self.feature[node])])
         at, lists = int(self._tree.nodes["threshold"][node]), self._tree.categories
         return [values[code] for code in lists[at + 1 : at + 1 + lists[at]]]
-
-    def paths_to(self, leaves: Indices) -> Any:
-        """A CSR matrix with a row for each of `leaves`, which marks the nodes on the way to it."""
-        starts = np.r_[0, (self._depths[leaves] + 1).cumsum()]
-        visited, places, nodes = np.empty(starts[-1], np.intp), starts[1:] - 1, leaves
-        while len(nodes):
-            visited[places] = nodes
-            places, nodes = places[nodes > 0] - 1, self.parent[nodes[nodes > 0]]
-        marks = np.ones(len(visited), np.intp)
-        return sparse.csr_matrix((marks, visited, starts), (len(leaves), self.node_count))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch
 
@@ -129,7 +130,10 @@ class _DecisionTree(TableEstimator):
 
     def decision_path(self, X: Data, check_input: bool = True) -> Any:
         """A CSR matrix of shape (n_samples, n_nodes) that marks the nodes that each row passes."""
-        return self.tree_.paths_to(self.apply(X))
+        return path_matrix([self], self.apply(X)[:, None])[0]
+
+    def _lineage(self) -> Indices:
+        return self._cached("lineage", lambda: trees.lineage_of(self._tree))
 
     @property
     def tree_(self) -> Structure:
@@ -139,7 +143,7 @@ class _DecisionTree(TableEstimator):
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
-        return self.tree_.max_depth
+        return int(self._lineage()[:, -1].max())
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""
@@ -166,6 +170,13 @@ class _DecisionTree(TableEstimator):
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
 
+def path_matrix(members: Sequence[_DecisionTree], leaves: Indices) -> tuple[Any, Indices]:
+    """A CSR matrix that marks the nodes on the way to each row's leaves, and each tree's first."""
+    visited, starts, roots = trees.paths_to(leaves, [member._lineage() for member in members])
+    marks = np.ones(len(visited), np.intp)
+    return sparse.csr_matrix((marks, visited, starts), (len(leaves), roots[-1])), roots
+
+
 def grow(
     members: Sequence[_DecisionTree],
     training: Training,
@@ -187,7 +198,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     __doc__ = f"""A classification tree with exact splits.
 
     NaN marks a missing value. The text and category columns of a frame are split by subsets of
-    their values, among which an unseen one counts as missing.
+    their values, among which an unseen one counts as missing. `X` may also be sparse.
 
     Parameters
     ----------
@@ -233,7 +244,7 @@ class DecisionTreeRegressor(MultiOutputMixin, RegressorMixin, _DecisionTree):  #
     __doc__ = f"""A regression tree with exact splits, for one output or several.
 
     NaN marks a missing value. The text and category columns of a frame are split by subsets of
-    their values, among which an unseen one counts as missing.
+    their values, among which an unseen one counts as missing. `X` may also be sparse.
 
     Parameters
     ----------

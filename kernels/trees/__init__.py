@@ -4,6 +4,7 @@ from .coding import Table, code_table
 from .grower import Grower
 from .layout import ENTROPY, GINI, NODE, SQUARED_ERROR, Rules, Tree
 from .packing import Forest, pack
+from .paths import lineage_of, paths_to
 from .permutation import permutation_losses
 from .sampling import bootstrap
 from .sparse import code_sparse_table
@@ -28,7 +29,9 @@ __all__ = [
     "code_table",
     "find_leaves",
     "leaf_winners",
+    "lineage_of",
     "pack",
+    "paths_to",
     "permutation_losses",
     "prune",
     "pruning_path",

@@ -8,6 +8,7 @@ import numpy as np
 from ..runtime import Array, Floats, Indices, jit, readonly
 from .heaps import EMPTY, merge, pop, push
 from .layout import ENTROPY, GINI, SQUARED_ERROR, Tree
+from .paths import PARENT, lineage_of
 
 
 class Summary(NamedTuple):
@@ -20,13 +21,11 @@ class Summary(NamedTuple):
     impurities: Floats
     gains: Floats
     """The fall in impurity at a split, times its share of the weight."""
-    depths: Indices
-    parents: Indices
 
 
 @jit(compact=True)
 def _summarise(nodes: Array, leaf_values: Floats, criterion: int, summary: Summary) -> None:
-    counts, weights, values, impurities, gains, depths, parents = summary
+    counts, weights, values, impurities, gains = summary
     width = values.shape[1]
     for number in range(len(nodes) - 1, -1, -1):
         node, left = nodes[number], number + nodes[number]["jump"]
@@ -65,9 +64,6 @@ def _summarise(nodes: Array, leaf_values: Floats, criterion: int, summary: Summa
             gains[number] = max(impurity - within, 0.0) if criterion == ENTROPY else between
     for number in range(len(nodes)):
         gains[number] *= weights[number] / weights[0]
-        if nodes[number]["jump"]:
-            for child in range(number + nodes[number]["jump"], number + nodes[number]["jump"] + 2):
-                depths[child], parents[child] = depths[number] + 1, number
 
 
 def leaf_winners(tree: Tree) -> Indices:
@@ -88,12 +84,9 @@ def as_voter(tree: Tree, say: float) -> Tree:
 
 def summarise(tree: Tree, criterion: int) -> Summary:
     n = len(tree.nodes)
-    (counts, depths, parents), (weights, impurities, gains) = (
-        np.zeros((3, n), int),
-        np.zeros((3, n)),
-    )
+    counts, (weights, impurities, gains) = np.zeros(n, int), np.zeros((3, n))
     values = np.zeros((n, tree.values.shape[1]))
-    summary = Summary(counts, weights, values, impurities, gains, depths, parents)
+    summary = Summary(counts, weights, values, impurities, gains)
     _summarise(readonly(tree.nodes), readonly(tree.values), criterion, summary)
     return summary
 
@@ -148,7 +141,7 @@ def prune(tree: Tree, criterion: int, alpha: float) -> Tree:
     summary = summarise(tree, criterion)
     is_split = _weakest_links(tree, summary)[0] > alpha
     is_kept = np.ones(len(is_split), bool)
-    _mark_kept(summary.parents, is_split, is_kept)
+    _mark_kept(lineage_of(tree)[:, PARENT].copy(), is_split, is_kept)
     kept, numbers = np.flatnonzero(is_kept), is_kept.cumsum() - 1
     nodes = tree.nodes[kept]
     has_values = ~is_split[kept] & ((nodes["jump"] > 0) | (nodes["slot"] >= 0))
