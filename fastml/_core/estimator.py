@@ -52,7 +52,7 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
         fitted = getattr(self, "feature_names_in_", None)
         columns: Any = getattr(X, "columns", None)
         if fitted is None:
-            if columns is None:
+            if columns is None or getattr(columns, "dtype", None) == np.int64:  # Mere positions.
                 return
         elif not reset:
             names = columns.tolist() if hasattr(columns, "tolist") else columns

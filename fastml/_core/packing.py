@@ -25,6 +25,10 @@ class PackingEstimator(Estimator):
         super().__setattr__(name, value)
 
 
+def _is_unchanged(contents: bytes, array: Any) -> bool:
+    return len(contents) == array.nbytes and contents.startswith(array)  # It makes no copy.
+
+
 def packed(*sources: str) -> Callable[[F], F]:
     """Decorate a method that lays out a model for a kernel from the attributes `sources`.
 
@@ -35,9 +39,9 @@ def packed(*sources: str) -> Callable[[F], F]:
         @wraps(make)
         def remembered(self: PackingEstimator, *options: object) -> Any:
             made, key = self._packed, (make, options)
-            contents = [np.asarray(getattr(self, name)).tobytes("A") for name in sources]
-            if key not in made or made[key][0] != contents:
-                made[key] = contents, make(self, *options)
+            arrays = [np.asarray(getattr(self, name)).ravel("A") for name in sources]
+            if key not in made or not all(map(_is_unchanged, made[key][0], arrays)):
+                made[key] = [array.tobytes() for array in arrays], make(self, *options)
             return made[key][1]
 
         return cast(F, remembered)
