@@ -1,4 +1,8 @@
-"""Four algorithms make different mistakes on digits, so their vote makes fewer."""
+"""Four algorithms make different mistakes on digits. A vote needs weights to match the best.
+
+The plain majority beats three of them, but the weak members drag it below the SVM. Weights learnt
+from out-of-fold predictions favour the SVM, and draw level with it.
+"""
 
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
