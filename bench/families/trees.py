@@ -4,6 +4,7 @@ import importlib
 from functools import cache, partial
 
 import numpy as np
+from scipy import sparse
 
 from bench import data
 from bench.contest import OURS, Family
@@ -17,6 +18,14 @@ def smooth(n_rows, n_columns, n_classes):
     X = data.normal(n_rows, n_columns)
     y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3:6].sum(axis=1)
     return X, np.digitize(y, np.linspace(-2, 2, n_classes + 1)[1:-1]) if n_classes else y
+
+
+def documents(n_rows, n_words, length, n_classes):
+    """Sparse counts of words by Zipf's law, one in five of which is typical of the class."""
+    rng, rows = np.random.default_rng(0), np.arange(n_rows).repeat(length)
+    y, ranks = rng.integers(n_classes, size=n_rows), (n_words ** rng.random(len(rows))).astype(int)
+    words = np.where(rng.random(len(rows)) < 0.2, ranks * n_classes + y[rows], ranks) % n_words
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, words)), (n_rows, n_words)), y
 
 
 def fashion():
@@ -40,6 +49,12 @@ JOBS = {
         REGRESSOR,
         {"n_estimators": 20, "max_depth": 8},
     ),
+    "20 trees, sparse words 3,001 x 20,000": (
+        partial(documents, 3001, 20_000, 60, 4),
+        "f4",
+        FOREST,
+        {"n_estimators": 20},
+    ),
     "bagging, letter": (data.letter, "f8", "BaggingClassifier", {}),
     "AdaBoost, 20 rounds, magic": (data.magic, "f8", "AdaBoostClassifier", {"n_estimators": 20}),
 }
@@ -49,14 +64,14 @@ JOBS = {
 def split(job):
     load, dtype, *_ = JOBS[job]
     X, y = load()
-    X, cut = X.astype(dtype), len(X) * 4 // 5
+    X, cut = X.astype(dtype), len(y) * 4 // 5
     return X[:cut], y[:cut], X[cut:], y[cut:]
 
 
 def make(library, threads, job):
     """The estimator, or None if the library lacks it."""
     _, _, name, params = JOBS[job]
-    if library == "sklearnex" and "Forest" not in name:
+    if library == "sklearnex" and ("Forest" not in name or "sparse" in job):
         return None
     module = importlib.import_module(f"{library}.{'tree' if 'Tree' in name else 'ensemble'}")
     model = getattr(module, name)(random_state=0, **params)
@@ -98,8 +113,8 @@ def family(key, title, target, method, contender, jobs, **options):
         title=title,
         target=target,
         method=f"{method} Quality is the accuracy or R² on the fifth of the rows that is held out, "
-        "which varies by about 0.01 with the seed. scikit-learn-intelex has only forests, and "
-        "splits at 256 values of a column; the others split exactly.",
+        "which varies by about 0.01 with the seed. scikit-learn-intelex has only dense forests, "
+        "and splits at 256 values of a column; the others split exactly.",
         contenders={name: partial(contender, library) for name, library in LIBRARIES.items()},
         cases={job: partial(dict, job=job) for job in jobs},
         loss=error,

@@ -2,7 +2,9 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypeVar
 
@@ -57,16 +59,22 @@ def run_members(
             advance()
             return result
 
-        results = []
-        if n_jobs is None and math.prod(getattr(data, "shape", [math.inf])) < SMALL:
-            started = time.perf_counter()
-            results = [run(0)]
-            if time.perf_counter() - started < QUICK:
-                with runtime.limit_threads(1):
-                    return results + runtime.map_jobs(lambda i: run(1 + i), len(items) - 1)
-        n_done, n_left = len(results), len(items) - len(results)
-        with runtime.serial_blas(when=min(n_left, runtime.thread_count()) > 1):
-            return results + runtime.map_jobs(lambda i: run(n_done + i), n_left)
+        is_small = n_jobs is None and math.prod(getattr(data, "shape", [math.inf])) < SMALL
+        return _run_on_threads(run, len(items), is_small)
+
+
+def _run_on_threads(run: Callable[[int], R], count: int, is_small: bool) -> list[R]:
+    started = time.perf_counter()
+    first = [run(0)] if is_small else []
+    is_quick, n_left = is_small and time.perf_counter() - started < QUICK, count - len(first)
+    with ExitStack() as stack:
+        if is_quick:
+            stack.enter_context(runtime.limit_threads(1))
+        elif min(n_left, runtime.thread_count()) > 1:
+            stack.enter_context(runtime.serial_blas())
+            # scikit-learn swaps the warning filters, and on threads can leave them swapped.
+            stack.enter_context(warnings.catch_warnings())
+        return first + runtime.map_jobs(lambda i: run(len(first) + i), n_left)
 
 
 def _run_limited(n_threads: int | None, task: Callable[[T], R], item: T) -> R:

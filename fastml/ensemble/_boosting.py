@@ -15,12 +15,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.metrics import accuracy_score
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
 from fastml._core.parameters import Seed, check_random_state, check_real
-from fastml._core.scoring import ClassifierMixin
+from fastml._core.scoring import ClassifierMixin, accuracy
 from fastml.kernels import trees
 from fastml.tree import DecisionTreeClassifier
 from fastml.tree._base import Targets, Training
@@ -197,9 +196,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
 
     def staged_score(self, X: Data, y: Data, sample_weight: Data = None) -> Iterator[float]:
         """The accuracy after each round."""
-        return (
-            accuracy_score(y, each, sample_weight=sample_weight) for each in self.staged_predict(X)
-        )
+        return (accuracy(y, each, sample_weight) for each in self.staged_predict(X))
 
 
 def _predict_codes(data: Data, classes: Array, member: Any) -> Indices:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 from fastml._core.estimator import all_or_nothing
 from fastml._core.gate import Array, Data, Floats, Indices, as_weights
@@ -13,7 +12,7 @@ from fastml._core.one_read import log_or_minus_infinity
 from fastml._core.parallel import threads_for_jobs
 from fastml._core.parameters import Seed, check_flag, check_random_state
 from fastml._core.progress import warn
-from fastml._core.scoring import ClassifierMixin, RegressorMixin
+from fastml._core.scoring import ClassifierMixin, RegressorMixin, accuracy, r_squared
 from fastml.kernels import trees
 from fastml.tree._base import Targets, Training, squeezed
 from fastml.tree._columns import Rows
@@ -168,7 +167,7 @@ class _Sampled(_Ensemble):
         else:
             self.oob_decision_function_, predicted = means, classes.take(sums.argmax(axis=1))
         metric = partial(
-            r2_score if classes is None else accuracy_score, sample_weight=weights[is_judged]
+            r_squared if classes is None else accuracy, sample_weight=weights[is_judged]
         )
         metric = self.oob_score if callable(self.oob_score) else metric
         pair = targets.as_given()[is_judged], predicted[is_judged]

@@ -15,6 +15,7 @@ from fastml._core.gate import (
     locate,
 )
 from fastml._core.labels import as_labels, as_targets, encode_labels
+from fastml._core.scoring import r_squared
 from fastml.kernels import mlp, primitives
 
 # NumPy's argmax takes 40 ns a row, so for fewer rows than this ours is not worth compiling.
@@ -72,15 +73,8 @@ class Quantities(NamedTuple):
         return None
 
     def score(self, scores: Floats, targets: Floats, weights: Floats | None) -> float:
-        """R², averaged over outputs. `sklearn.metrics.r2_score` takes longer than a small epoch."""
-        predictions = (
-            mlp.to_means(LOSSES["exp"], scores) if self.out_activation == "exp" else scores
-        )
-        y = targets.astype(np.float64)
-        error = np.average((y - predictions) ** 2, 0, weights)
-        spread = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
-        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
-        return float(1 - unexplained.mean())
+        means = mlp.to_means(LOSSES["exp"], scores) if self.out_activation == "exp" else scores
+        return r_squared(targets, means, weights)
 
 
 class Classes(NamedTuple):

@@ -1,6 +1,7 @@
 """The nodes on the way from a root to each of some leaves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def paths_to(leaves: Indices, lineages: Sequence[Indices]) -> tuple[Indices, Ind
     lineage = lineages[0] if len(lineages) == 1 else np.concatenate(lineages)
     depths = lineage.take(2 * (leaves + roots[:-1]) + DEPTH)
     lengths = depths.sum(axis=1, dtype=np.int64) + len(lineages)
-    index = np.int32 if max(total := int(lengths.sum()), roots[-1]) < 2**31 else np.int64
+    index: Any = np.int32 if max(total := int(lengths.sum()), roots[-1]) < 2**31 else np.int64
     starts, visited = np.zeros(len(leaves) + 1, index), np.empty(total, index)
     lengths.cumsum(out=starts[1:])
     arrays = lineage, roots, leaves, starts, visited

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import warnings
 
 import joblib
 import numpy as np
@@ -176,3 +177,14 @@ def test_the_rules():
 def test_bad_selections_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         select_model(Ridge(), X, Y, **{"param_name": "alpha", "param_range": [1]} | options)
+
+
+def test_folds_that_swap_the_warning_filters_leave_them_as_they_were():
+    meeting, before = threading.Barrier(2, timeout=10), list(warnings.filters)
+
+    def scorer(model, X, y):
+        warnings.filters = []
+        return meeting.wait()
+
+    cross_validate(Ridge(), X, Y, cv=2, scoring=scorer, n_jobs=2)
+    assert warnings.filters == before
