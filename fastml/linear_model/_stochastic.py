@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._core.gate import Data, Floats, Indices, check_finite, is_sparse
+from fastml._core.gate import Data, Floats, Indices, as_unchecked_matrix, check_finite, is_sparse
 from fastml._core.parameters import (
     Seed,
     check_choice,
@@ -222,7 +222,7 @@ class StochasticModel(LinearModel):
         """
         magnitude = 0.0
         if not is_sparse(X):
-            X = runtime.readonly(np.require(X, primitives.float_type(X), ["C", "A"]))
+            X = as_unchecked_matrix(X)
             magnitude = check_finite(X, "X")
         if self.t_ == 1 and self.fit_intercept and magnitude > FAR:
             moments = self._checked(primitives.measure(X, weights), X)
@@ -231,7 +231,7 @@ class StochasticModel(LinearModel):
                 self._centre = (moments.means * is_far)[0].astype(X.dtype)
         if self._centre is None or is_sparse(X):
             return X, np.zeros(1)
-        return runtime.readonly(np.subtract(X, self._centre, dtype=X.dtype)), self._centre.astype(
+        return runtime.readonly(primitives.centred(X, self._centre, X.dtype)), self._centre.astype(
             np.float64
         )
 
@@ -244,7 +244,7 @@ class StochasticModel(LinearModel):
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
         strata = labels.targets[order] if labels.positive >= 0 else None
         train, test = train_test_split(order, test_size=share, random_state=random, stratify=strata)
-        rows, targets = self._as_rows(X[test]), labels.targets[test]
+        rows, targets = self._as_rows(primitives.take_rows(X, test)), labels.targets[test]
         weights = labels.weights[test] if len(labels.weights) else None
 
         def validate(coefs: Floats, labels: Any) -> float:

@@ -123,9 +123,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, OneReadEstimator): 
         width = rows.shape[1]
         scale = self._by_column("scale_", width) if self.with_std else np.ones(width)
         if is_sparse(rows):
-            values = (scale if inverse else 1 / scale).astype(rows.dtype).take(rows.indices)
-            values *= rows.data
-            return type(rows)((values, rows.indices.copy(), rows.indptr.copy()), rows.shape)
+            return linear.scale_columns(rows, scale if inverse else 1 / scale)
         mean = self._by_column("mean_", width) if self.with_mean else np.zeros(width)
         result, is_valid = linear.standardise(rows, mean, scale, inverse)
         if not is_valid:

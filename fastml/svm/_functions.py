@@ -50,8 +50,9 @@ class Kernel(NamedTuple):
 
     def gram(self, points: Any) -> Any:
         if not is_sparse(points):
-            converted = points.astype(self.precision(points), copy=False)
-            return svm.DenseGram(self.function, runtime.readonly(converted))
+            if points.dtype != self.precision(points):
+                points = primitives.centred(points, np.float32(0), np.float64)
+            return svm.DenseGram(self.function, runtime.readonly(points))
         return svm.SparseGram(self.function, points.astype(np.float64, copy=False))
 
     def train(
@@ -70,11 +71,12 @@ class Kernel(NamedTuple):
         if self.name != "linear" or is_sparse(points):
             return svm.train(self.gram(points), classes, settings, advance)
         # Coefficients sum to zero, so a shift changes the intercepts alone, and saves the digits.
-        centre = points[classes.rows].mean(axis=0, dtype=np.float64)
-        machines = svm.train(self.gram(centred := points - centre), classes, settings, advance)
-        weights = svm.pair_weights(
-            centred[classes.rows], machines.coefficients, np.diff(classes.starts)
-        )
+        chosen = np.bincount(classes.rows, minlength=len(points)).astype(np.float64)
+        centre = primitives.measure(points, runtime.readonly(chosen)).means[0]
+        centred = primitives.centred(points, centre, np.float64)
+        machines = svm.train(self.gram(centred), classes, settings, advance)
+        vectors, counts = primitives.take_rows(centred, classes.rows), np.diff(classes.starts)
+        weights = svm.pair_weights(vectors, machines.coefficients, counts)
         return machines._replace(intercepts=machines.intercepts - weights @ centre)
 
 

@@ -15,7 +15,7 @@ from fastml._core.parameters import Seed, check_choice, check_flag, check_intege
 from fastml._core.progress import progress, warn_not_converged
 from fastml._core.scoring import ClassifierMixin
 from fastml._core.sparse import as_dense_or_csr
-from fastml.kernels import runtime, svm
+from fastml.kernels import primitives, runtime, svm
 
 from ._functions import Kernel, read_kernel
 from ._predictors import Predictor, predictor_for
@@ -229,7 +229,9 @@ class SVC(ClassifierMixin, OneReadEstimator):
         self.support_: Indices = classes.rows[chosen].astype(np.int32)
         self.n_support_ = np.diff(np.searchsorted(chosen, classes.starts)).astype(np.int32)
         self.support_vectors_ = (
-            np.empty((0, 0)) if kernel.name == "precomputed" else points[self.support_]
+            np.empty((0, 0))
+            if kernel.name == "precomputed"
+            else primitives.take_rows(points, self.support_)
         )
         self.dual_coef_ = self._sign * found.coefficients.take(chosen, axis=1)
         self.intercept_ = self._sign * found.intercepts

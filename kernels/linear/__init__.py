@@ -7,7 +7,7 @@ from .iterated import iterated_axes
 from .maps import AffineMap, affine_map
 from .planes import Plane, fill_dense, fill_sparse
 from .scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Scorer, score
-from .standardise import standardise
+from .standardise import scale_columns, standardise
 
 __all__ = [
     "LABELS",
@@ -27,6 +27,7 @@ __all__ = [
     "fill_sparse",
     "iterated_axes",
     "principal",
+    "scale_columns",
     "score",
     "shrinkage",
     "solvers",

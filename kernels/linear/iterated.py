@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..primitives import measure, measure_sparse
+from ..primitives import measure, measure_sparse, transposed
 from ..primitives.pieces import is_ready
 from ..runtime import Floats
 from . import eigen
@@ -75,7 +75,7 @@ def iterated_axes(X: Any, weights: Floats, count: int) -> Axes | None:
     dtype = rows.dtype if distance <= FARTHEST[4] and suits_single(moments) else np.float64
     weights = weights if len(weights) else np.ones(n_rows)
     if by_column:
-        rows = rows.T if is_dense else rows.T.tocsr()
+        rows = rows.T if is_dense else transposed(rows)
         multiply = partial(_times_row_products, rows, weights, dtype)
     else:
         multiply = partial(_times_scatter, rows, weights, mean, dtype)

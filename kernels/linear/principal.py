@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..primitives import Moments, float_type, measure, measure_sparse
-from ..runtime import Floats, readonly
+from ..primitives import Moments, centred, float_type, measure, measure_sparse, take_rows
+from ..runtime import Floats, Indices, readonly
 from . import eigen
 from .lanczos import leading_pairs_of
 from .maps import affine_map
@@ -214,12 +214,14 @@ def add_batch(
     return merged, np.vstack([earlier_root, root, balance * (moments.means - earlier.means)])
 
 
-def centred_rows(X: Floats, weights: Floats, means: Floats, dtype: DTypeLike) -> Floats:
+def centred_rows(
+    X: Floats, weights: Floats, means: Floats, dtype: DTypeLike, codes: Indices | None = None
+) -> Floats:
     """Z, without the rows of zero weight."""
-    rows = np.subtract(X, means, out=np.empty(X.shape, dtype), casting="same_kind")
+    rows = centred(X, means, dtype, codes)
     if len(weights):
         rows *= np.sqrt(weights)[:, None]
-        return np.asarray(rows[weights > 0])
+        return np.asarray(rows if weights.all() else take_rows(rows, np.flatnonzero(weights)))
     return np.asarray(rows)
 
 

@@ -11,6 +11,7 @@ from ..primitives import Moments, measure
 from ..runtime import Floats, Indices, readonly
 from .gaussian import own_squared_distances
 from .principal import centred_rows
+from .solvers.row_products import row_products
 
 
 def _mean_variance(moments: Moments) -> Floats:
@@ -61,10 +62,8 @@ def shrunk_root(
     X: Floats, weights: Floats, codes: Indices, moments: Moments, amount: float | None
 ) -> tuple[Floats, Floats]:
     """For wide data, R and a ridge with Σ = RᵀR + diag(ridge). No `amount` means Ledoit-Wolf."""
-    root, total = (
-        centred_rows(X, weights, moments.means[codes], np.float64),
-        moments.weights[:, 0].sum(),
-    )
+    root = centred_rows(X, weights, moments.means, np.float64, codes)
+    total = moments.weights[:, 0].sum()
     if amount is not None:
         root *= np.sqrt((1 - amount) / total)
         return root, amount * _mean_variance(moments)
@@ -73,7 +72,7 @@ def shrunk_root(
     for code in map(int, np.flatnonzero(rule.totals)):
         members = codes[weights > 0] == code
         standardised = root[members] * np.sqrt(rule.precisions[code])
-        amount = rule.amount(code, standardised @ standardised.T)
+        amount = rule.amount(code, row_products(standardised))
         root[members] *= np.sqrt((1 - amount) / total)
         ridge += amount * rule.targets[code]
     return root, ridge

@@ -1,12 +1,14 @@
 """(x - mean) / scale and its inverse, worked in float64, in one read and one write."""
 
 import math
+from copy import copy
+from typing import Any
 
 import numpy as np
 
 from ..primitives.pieces import float_type, is_ready, pieces
-from ..runtime import Floats, jit, map_blocks
-from ..simd import fma, lane_max, lanes, load, load_as, maximum, registers, store
+from ..runtime import Floats, Indices, jit, map_blocks, readonly
+from ..simd import fetch, fma, lane_max, lanes, load, load_as, maximum, put, registers, store
 
 ROWS_AS_ONE = 16  # So many short rows end to end fill whole registers.
 
@@ -39,3 +41,28 @@ def standardise(X: Floats, mean: Floats, scale: Floats, inverse: bool) -> tuple[
         return all(_standardise(piece, mean, scale, inverse, out[rows]) for rows, piece in parts)
 
     return out, all(map_blocks(fill, n_rows, width / 4))
+
+
+@jit
+def _scale_stored(
+    values: Floats,
+    columns: Indices,
+    factors: Floats,
+    out: Floats,
+    kept: Indices,
+    start: int,
+    stop: int,
+) -> None:
+    for entry in range(start, stop):
+        put(kept, entry, fetch(columns, entry))
+        put(out, entry, fetch(values, entry) * fetch(factors, fetch(columns, entry)))
+
+
+def scale_columns(X: Any, factors: Floats) -> Any:
+    """A CSR matrix times a factor for each column, sharing no memory with it."""
+    scaled = copy(X)
+    scaled.data, scaled.indices = np.empty_like(X.data), np.empty_like(X.indices)
+    scaled.indptr = X.indptr.copy()
+    arrays = readonly(X.data), X.indices, factors, scaled.data, scaled.indices
+    map_blocks(lambda start, stop: _scale_stored(*arrays, start, stop), len(X.data), 0.4)
+    return scaled

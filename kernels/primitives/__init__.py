@@ -2,6 +2,7 @@
 
 from . import losses
 from .compressed import is_canonical
+from .copies import centred, take_rows, transposed
 from .magnitude import SAFE_RANGES, largest_between, largest_magnitude, safe_scale
 from .moments import Moments, NotFiniteError, measure, measure_sparse
 from .ordering import sorting_order
@@ -31,6 +32,7 @@ __all__ = [
     "Shortlists",
     "append",
     "append_lanes",
+    "centred",
     "empty_shortlists",
     "find_root",
     "first_bits",
@@ -51,6 +53,8 @@ __all__ = [
     "shortlist_scratch",
     "sort_list",
     "sorting_order",
+    "take_rows",
+    "transposed",
     "trim",
     "uniform",
     "unite",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..distances import Metric
+from ..primitives import take_rows, transposed
 from ..runtime import (
     REGISTER_BITS,
     Floats,
@@ -242,9 +243,19 @@ def _fill_sparse(
             store(values, at + column, function.finish(total), width - column)
 
 
+@jit
+def _fill_squares(
+    points: tuple[Indices, Indices, Floats], out: Floats, start: int, stop: int
+) -> None:
+    starts, _, entries = points
+    for row in range(start, stop):
+        out[row] = 0
+        for entry in range(starts[row], starts[row + 1]):
+            out[row] += entries[entry] * entries[entry]
+
+
 def _parts(matrix: Any) -> tuple[Indices, Indices, Floats]:
-    indices = (part.astype(np.int64, copy=False) for part in (matrix.indptr, matrix.indices))
-    return readonly(next(indices)), readonly(next(indices)), readonly(matrix.data)
+    return readonly(matrix.indptr), readonly(matrix.indices), readonly(matrix.data)
 
 
 class SparseGram(BlockGram):
@@ -257,12 +268,11 @@ class SparseGram(BlockGram):
         self.nanoseconds = 2 + points.nnz / points.shape[0] / 8
 
     def pack(self, columns: Indices) -> SparseColumns:
-        chosen = self.points[columns]
-        by_feature = chosen.T.tocsr()
-        by_feature.indptr, by_feature.indices, _ = _parts(by_feature)
-        with np.errstate(over="ignore"):  # It reaches the gradient, which is checked.
-            squares = np.bincount(by_feature.indices, by_feature.data**2, len(columns))
-        return SparseColumns(by_feature, squares.astype(np.float64))
+        chosen = take_rows(self.points, columns)
+        by_feature = transposed(chosen)
+        squares = np.empty(len(columns))
+        map_blocks(partial(_fill_squares, _parts(chosen), squares), len(columns), self.nanoseconds)
+        return SparseColumns(by_feature, squares)
 
     def block(self, rows: Indices, packed: SparseColumns) -> Floats:
         values = np.zeros((len(rows), packed.shape[1]))

@@ -139,3 +139,14 @@ def test_only_canonical_indices_pass(dtype):
         is_sound = starts[0] == 0 and (np.diff(starts) >= 0).all() and set(columns) <= set(range(5))
         expected = is_sound and all(row == sorted(set(row)) for row in rows)
         assert primitives.is_canonical(columns, starts, 5) == expected
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_large_copies(form):
+    rng = np.random.default_rng(0)
+    X, rows = rng.random((50, 400)), rng.integers(50, size=7000)
+    X[X < 0.5] = 0
+    taken = primitives.take_rows(form(X), rows)
+    assert_array_equal(taken.toarray() if sparse.issparse(taken) else taken, X[rows])
+    assert_array_equal(primitives.transposed(sparse.csr_array(taken)).toarray(), X[rows].T)
+    assert not primitives.centred(X[rows], X, np.float32, rows).any()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...primitives import centred, float_type
 from ...primitives.losses import SMOOTH_HINGE, SQUARED_HINGE
 from ...runtime import Floats, map_jobs, readonly
 from ...runtime.threads import SHORTEST_BLOCK
@@ -116,7 +117,8 @@ class Machine:
         self._penalty = elastic_net(l1, l2, np.ones(width)).with_intercept(l1 / unit, l2 / unit**2)
         self._is_small = (X.size if is_dense else 4 * X.nnz) < 2 * SHORTEST_BLOCK
         # A narrow corner needs more digits than float32 has.
-        exact = X if is_squared or not is_dense else readonly(X.astype(np.float64, copy=False))
+        is_coarse = is_dense and not is_squared and float_type(X) == np.float32
+        exact = readonly(centred(X, np.float32(0), np.float64)) if is_coarse else X
         self._table = make_table(exact, weights, scaling > 0, centred=False)
         self._rows = as_rows(X) if not is_l1 and self._suits_dual() else None
 

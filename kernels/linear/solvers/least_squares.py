@@ -92,8 +92,8 @@ def lasso_method(rows: Regression, is_path: bool = False) -> NormalEquations | P
 
 
 def take(rows: Regression, chosen: Indices) -> Regression:
-    """These rows, as a view if they are consecutive."""
-    if chosen[-1] - chosen[0] == len(chosen) - 1 and (np.diff(chosen) == 1).all():
+    """These rows, as a view if they are dense and consecutive."""
+    if rows.is_dense and chosen[-1] - chosen[0] == len(chosen) - 1 and (np.diff(chosen) == 1).all():
         return rows.take(slice(chosen[0], chosen[-1] + 1))
     return rows.take(chosen)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...primitives import Moments, NotFiniteError, measure
+from ...primitives import Moments, NotFiniteError, measure, take_rows
 from ...runtime import Floats, Indices, map_blocks, readonly, serial_blas
 from .dense import DenseTable
 from .sparse import SparseTable
@@ -43,7 +43,8 @@ class Regression(NamedTuple):
         return self.weights if len(self.weights) else np.ones(len(self.Y))
 
     def take(self, rows: Indices | slice) -> "Regression":
-        X, weights = self.X[rows], self.weights[rows] if len(self.weights) else self.weights
+        X = self.X[rows] if isinstance(rows, slice) else take_rows(self.X, rows)
+        weights = self.weights[rows] if len(self.weights) else self.weights
         return Regression(
             readonly(X) if self.is_dense else X,
             readonly(self.Y[rows]),

@@ -8,12 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...primitives import centred
 from ...runtime import Floats, readonly, serial_blas
 from .newton import newton
 from .normal import inverted, trusted_factor
 from .penalties import elastic_net
 from .regression import make_table
 from .risk import Risk
+from .row_products import row_products
 from .tables import Table
 
 MOST_ROWS = 1500
@@ -32,11 +34,11 @@ def start_in_span(
         or start[:, :-1].any()
     ):
         return start
-    rows, scales = np.subtract(X, table.centre, dtype=np.float64), l2[:-1] ** -0.5
+    rows, scales = centred(X, table.centre, np.float64), l2[:-1] ** -0.5
     if (scales != 1).any():
         rows *= scales
     with serial_blas(n_rows < 200):
-        products = rows @ rows.T
+        products = row_products(rows)
     size = products.trace() or 1.0
     products /= size
     products.flat[:: n_rows + 1] += JITTER

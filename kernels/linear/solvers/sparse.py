@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ...primitives import NotFiniteError
+from ...primitives import NotFiniteError, transposed
 from ...runtime import Floats, Indices, aligned_empty, jit, readonly
 from ...simd import copy_transposed, fetch, fma, lanes, load, put, splat, store
 from .samples import Samples, weigh
@@ -235,7 +235,7 @@ class SparseTable(Table):
 
     @cached_property
     def _columns(self) -> tuple[Floats, Indices, Indices]:
-        X = self.X.tocsc()
+        X = transposed(self.X)
         return (
             np.concatenate([X.data, np.full(self.n_rows, self._one)]),
             np.concatenate([X.indices, np.arange(self.n_rows, dtype=X.indices.dtype)]),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
-from ...primitives import NotFiniteError, float_type, measure
+from ...primitives import NotFiniteError, centred, float_type, measure
 from ...runtime import Floats
 from ..eigen import all_eigenpairs, quietly
 from .normal import TRUSTED, inverted, solved, trusted_factor
@@ -45,14 +45,14 @@ class RowProducts:
         if rows.is_dense:
             self.centre = measure(rows.X, rows.weights).checked().means[0] * rows.has_intercept
             self._shifts = self.centre - self.centre.astype(self._dtype)
-            Z = np.subtract(rows.X, self.centre.astype(self._dtype), dtype=self._dtype)
+            Z: Any = centred(rows.X, self.centre.astype(self._dtype), self._dtype)
         else:
             table = SparseTable(rows.X, rows.weights, rows.has_intercept, rows.has_intercept)
             self._shifts = table.sums[:-1] / table.total_weight * rows.has_intercept
             self.centre, Z = table.centre + self._shifts, table.X.astype(np.float64, copy=False)
         if len(rows.weights):
-            Z = Z * self._roots[:, None].astype(self._dtype)
-        Z = Z if rows.is_dense else Z.tocsr()
+            roots = self._roots[:, None].astype(self._dtype)
+            Z = np.multiply(Z, roots, out=Z) if rows.is_dense else (Z * roots).tocsr()
         self._free = np.flatnonzero(weights == 0)
         free = Z[:, self._free] if len(self._free) else np.empty((len(self._roots), 0))
         free = free if isinstance(free, np.ndarray) else free.toarray()
