@@ -14,7 +14,9 @@ LEAF, UNDEFINED = -1, -2
 class Structure:
     """Read-only arrays with an entry for each node. The root is 0, and children are adjacent."""
 
-    def __init__(self, tree: trees.Tree, criterion: int, categories: Categories) -> None:
+    def __init__(
+        self, tree: trees.Tree, criterion: int, categories: Categories, n_features: int
+    ) -> None:
         nodes, summary = tree.nodes, trees.summarise(tree, criterion)
         is_split = nodes["jump"] > 0
         left = np.arange(len(nodes)) + nodes["jump"]
@@ -33,6 +35,8 @@ class Structure:
         self.weighted_n_node_samples = summary.weights
         self.impurity = summary.impurities
         self.value = np.expand_dims(summary.values, 2 if criterion == trees.SQUARED_ERROR else 1)
+        self.n_features, self.n_outputs, self.max_n_classes = n_features, *self.value.shape[1:]
+        self.n_classes = np.full(self.n_outputs, self.max_n_classes)
         for name, array in vars(self).items():
             if isinstance(array, np.ndarray):
                 setattr(self, name, runtime.readonly(array))

@@ -138,7 +138,8 @@ class _DecisionTree(TableEstimator):
     @property
     def tree_(self) -> Structure:
         return self._cached(
-            "view", lambda: Structure(self._tree, self._criterion, self.categories_)
+            "view",
+            lambda: Structure(self._tree, self._criterion, self.categories_, self.n_features_in_),
         )
 
     def get_depth(self) -> int:

@@ -1,10 +1,10 @@
 """A decision process as the solvers see it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import Array, Floats, Indices, readonly
+from ..runtime import Array, Floats, Indices, map_tasks, readonly
 from .rows import (
     ROUNDOFF,
     Rows,
@@ -14,6 +14,8 @@ from .rows import (
     starts_from,
     take_rows,
 )
+
+ENTRIES_AT_ONCE = 1 << 21
 
 
 class Model(NamedTuple):
@@ -66,8 +68,7 @@ class Model(NamedTuple):
         """The model in which each live state's one pair mixes its present ones by `chances`."""
         n_pairs, live_starts = len(chances), self.first_pairs[np.append(self.is_live(), True)]
         weights = Rows.of(live_starts, np.arange(n_pairs), chances)
-        product = weights.as_matrix(n_pairs) @ self.rows.as_matrix(self.n_states)
-        rows = Rows.of(product.indptr, product.indices, product.data).merged(self.n_states)
+        rows = _product(weights.as_matrix(n_pairs), self.rows.as_matrix(self.n_states))
         # Each sum rounds once for each action, and so did the sum that scaled the chances.
         mixing_error = 2 * ROUNDOFF * int(np.diff(live_starts).max(initial=0))
         rewards, sizes = (
@@ -79,6 +80,23 @@ class Model(NamedTuple):
             starts_from(self.is_live()), rows, rewards, self.gamma, self.row_error + mixing_error
         )
         return mixed._replace(reward_error=2 * mixing_error * float(sizes.max(initial=0)))
+
+
+def _product(left: Any, right: Any) -> Rows:
+    """Of two CSR matrices, with sorted successors, in steps short enough for Ctrl-C."""
+    from scipy.sparse import vstack  # Slow to import.
+
+    n_parts = 1 + right.nnz // ENTRIES_AT_ONCE
+    edges = np.arange(n_parts + 1) * left.shape[0] // n_parts
+
+    def multiply(part: int) -> Any:
+        product = (left if n_parts == 1 else left[edges[part] : edges[part + 1]]) @ right
+        product.sort_indices()
+        return product
+
+    parts = map_tasks(multiply, n_parts)
+    whole = parts[0] if n_parts == 1 else vstack(parts, "csr")
+    return Rows.of(whole.indptr, whole.indices, whole.data)
 
 
 class Plan(NamedTuple):

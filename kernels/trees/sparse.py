@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
-from ..runtime import Floats, Indices, jit, map_blocks, readonly
+from ..runtime import Floats, Indices, jit, map_blocks, map_tasks, readonly
 from ..simd import fetch, put
 from .coding import (
     BIAS,
@@ -22,6 +22,7 @@ from .coding import (
 
 # A column that stores one row in this many is coded for every row, which small nodes read sooner.
 SPARSEST_IN_FULL = 32
+ENTRIES_AT_ONCE = 1 << 21
 
 
 @jit(compact=True)
@@ -56,9 +57,18 @@ def _code_stored(matrix: Any, start: int, stop: int) -> Strip:
     return Strip(columns, codes.ravel(), levels)
 
 
+def _by_column(X: csr_array) -> Any:
+    """`X.tocsc()`, in steps short enough for Ctrl-C."""
+    n_parts = min(X.nnz // max(ENTRIES_AT_ONCE, X.shape[1]), X.shape[0])
+    if n_parts < 2:
+        return X.tocsc()
+    edges = np.arange(n_parts + 1) * X.shape[0] // n_parts
+    return vstack(map_tasks(lambda i: X[edges[i] : edges[i + 1]].tocsc(), n_parts), "csc")
+
+
 def code_sparse_table(X: csr_array) -> Table:
     """Code a finite matrix that stores no cell twice."""
-    n_rows, by_column = X.shape[0], X.tocsc()
+    n_rows, by_column = X.shape[0], _by_column(X)
     counts = np.diff(by_column.indptr)
     is_full = counts >= n_rows / SPARSEST_IN_FULL
     full, others = np.flatnonzero(is_full), np.flatnonzero(~is_full)

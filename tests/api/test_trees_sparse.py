@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastml.ensemble import AdaBoostClassifier, BaggingRegressor, RandomForestClassifier
+from fastml.kernels import trees
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.tree_reference import assert_every_split_is_best
 
@@ -41,7 +42,8 @@ def test_every_split_is_the_best_there_is(kind, seed):
 
 
 @pytest.mark.parametrize("n_outputs", [1, 3])
-def test_long_sparse_columns_give_the_tree_of_the_dense_table(n_outputs):
+def test_long_sparse_columns_give_the_tree_of_the_dense_table(n_outputs, monkeypatch):
+    monkeypatch.setattr(trees.sparse, "ENTRIES_AT_ONCE", 50_000)
     random = np.random.default_rng(0)
     X = random.normal(size=(9000, 900)) * (random.random((9000, 900)) < 0.02)
     y = X[:, :30] @ random.normal(size=(30, n_outputs)) + random.normal(size=(9000, 1))

@@ -93,3 +93,12 @@ def test_streams():
     assert draw(np.zeros(1, np.uint64), weights, out[:0]) == (0xE220A8397B1DCDAF >> 11) / 2**53
     draw(primitives.new_stream(np.random.RandomState(0)), weights.cumsum(), out)
     np.testing.assert_allclose(np.bincount(out, minlength=7), 5000 * weights, rtol=0.05)
+
+
+def test_a_stochastic_policy_is_mixed_alike_in_parts(monkeypatch):
+    P, R = random_arrays(0, 23, 3, 5)
+    monkeypatch.setattr(bellman.model, "ENTRIES_AT_ONCE", 9)
+    mixed = MDP(P, R, gamma=0.9)._model.mixing(np.tile([0.25, 0, 0.75], 23)).rows
+    np.testing.assert_allclose(mixed.as_matrix(23).toarray(), 0.25 * P[:, 0] + 0.75 * P[:, 2])
+    assert mixed.as_matrix(23).has_canonical_format
+    assert mixed.probabilities.all()

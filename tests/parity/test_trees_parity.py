@@ -1,6 +1,7 @@
 """Trees and ensembles against scikit-learn's, on data without ties that float32 holds exactly."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -112,3 +113,11 @@ def test_a_forest_is_as_accurate_in_a_third_of_the_pickle(name, params):
     ours, theirs = (model.fit(data[::2], y[::2]) for model in models)
     assert ours.score(data[1::2], y[1::2]) > theirs.score(data[1::2], y[1::2]) - 0.02
     assert len(pickle.dumps(ours)) < len(pickle.dumps(theirs)) / 3
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "DecisionTreeRegressor"])
+def test_scikit_learn_draws_our_tree_as_its_own(name):
+    rows, y = [[0], [1], [2], [3], [4]], [0, 0, 0, 1, 1]
+    ours, theirs = (getattr(module, name)().fit(rows, y) for module in (fastml.tree, sklearn.tree))
+    draw = partial(sklearn.tree.export_graphviz, filled=True, feature_names=["age"])
+    assert draw(ours) == draw(theirs)
