@@ -8,12 +8,16 @@ import numpy as np
 from bench import data
 from bench.contest import OURS, Family
 
+# A fit can take scikit-learn many seconds, so predicting reuses the models that were timed.
+models = {}
+
 
 def machine(library, threads, X, C):
     if library == "sklearn" and threads > 1:
         return None
     options = {"n_jobs": threads} if library == "sklearnex" else {}
-    return importlib.import_module(f"{library}.svm").SVC(C=C, **options)
+    model = importlib.import_module(f"{library}.svm").SVC(C=C, **options)
+    return models.setdefault((library, threads, X.shape, X.dtype, C), model)
 
 
 def fit(library, threads, X, y, C, **_):
@@ -23,7 +27,9 @@ def fit(library, threads, X, y, C, **_):
 
 def predict(library, threads, X, y, C, queries, **_):
     model = machine(library, threads, X, C)
-    return model and partial(model.fit(X, y).predict, queries)
+    if model and not hasattr(model, "classes_"):
+        model.fit(X, y)
+    return model and partial(model.predict, queries)
 
 
 def case(table, n_rows, dtype, C=1.0, scales=True):
@@ -53,10 +59,12 @@ FAMILIES = [
         title="Kernel SVM: fitting",
         target=2,
         method="`SVC.fit` with the RBF kernel, to a KKT gap of 0.001. Quality is the error rate on "
-        "held-out rows.",
+        "up to 1,000 held-out rows.",
         contenders={name: partial(fit, library) for name, library in LIBRARIES.items()},
         cases=CASES,
-        loss=lambda model, queries, truth, **_: error_rate(model.predict(queries), queries, truth),
+        loss=lambda model, queries, truth, **_: error_rate(
+            model.predict(queries[:1000]), queries, truth
+        ),
         slack=0.002,
         first_calls={
             "SVC": "from {library}.svm import SVC\n"

@@ -3,7 +3,8 @@
 from ._lasso import ElasticNet, Lasso
 from ._lasso_cv import ElasticNetCV, LassoCV
 from ._logistic import LogisticRegression
-from ._ridge import LinearRegression, Ridge
+from ._ordinary import LinearRegression
+from ._ridge import Ridge
 from ._ridge_cv import RidgeCV
 from ._sgd import SGDClassifier, SGDRegressor
 

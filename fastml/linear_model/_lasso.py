@@ -146,6 +146,7 @@ class ElasticNet(SparseRegressor):
 
     @property
     def sparse_coef_(self) -> Any:
+        """`coef_` as a CSR array, with a row for each target."""
         return sparse.csr_array(np.atleast_2d(self.coef_))
 
 
@@ -158,9 +159,14 @@ class Lasso(ElasticNet):
     alpha : float, default=1.0
         The strength of the penalty.
     fit_intercept, precompute, copy_X, max_iter, tol, warm_start, positive, random_state, selection
-        As in `ElasticNet`, whose attributes it has too.
+        As in `ElasticNet`.
     penalty_weights : array-like of shape (n_features,), optional
         What each coefficient's penalty is multiplied by. 0 leaves it free.
+
+    Attributes
+    ----------
+    coef_, sparse_coef_, intercept_, dual_gap_, n_iter_, n_features_in_, feature_names_in_
+        As in `ElasticNet`.
 
     Examples
     --------

@@ -17,7 +17,7 @@ from fastml.kernels import linear, primitives, runtime
 
 from ._folds import make_folds
 from ._lasso import SparseRegressor
-from ._ridge import as_alphas
+from ._least_squares import as_alphas
 
 least_squares = linear.solvers.least_squares
 
@@ -160,8 +160,15 @@ class LassoCV(ElasticNetCV):
     Parameters
     ----------
     eps, alphas, fit_intercept, precompute, max_iter, tol, copy_X, cv, verbose, n_jobs, positive
-        As in `ElasticNetCV`, whose attributes it has too.
+        As in `ElasticNetCV`.
     random_state, selection, rule, penalty_weights
+        Likewise.
+
+    Attributes
+    ----------
+    alpha_, alphas_, mse_path_, coef_, intercept_, dual_gap_, n_iter_
+        As in `ElasticNetCV`.
+    n_features_in_, feature_names_in_
         Likewise.
 
     Examples

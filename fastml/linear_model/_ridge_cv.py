@@ -14,7 +14,7 @@ from fastml._core.selection import RULES, choose_model
 from fastml.kernels import linear, primitives
 
 from ._folds import make_folds
-from ._ridge import LeastSquares, as_alphas, require_room_for_products
+from ._least_squares import LeastSquares, as_alphas, require_room_for_products
 
 least_squares = linear.solvers.least_squares
 

@@ -178,7 +178,8 @@ class SGDClassifier(StochasticModel, LinearClassifier):
 class SGDRegressor(StochasticModel, LinearRegressor):
     """A linear regression, by stochastic gradient descent.
 
-    It descends mean (w loss) + alpha Σ (l1_ratio |coef| + ½ (1 - l1_ratio) coef²).
+    It descends mean (w loss) + alpha Σ (l1_ratio |coef| + ½ (1 - l1_ratio) coef²). A step is cut
+    short of overshooting its row. If steps are still too long at the end, `fit` raises an error.
 
     Parameters
     ----------

@@ -68,6 +68,10 @@ def _deal(
             dealt[place], holders[place], ends[columns[entry]] = values[entry], row, place + 1
 
 
+def _clear(array: Any, start: int, stop: int) -> None:
+    array[start:stop] = 0
+
+
 def transposed(X: Any) -> Any:
     """`X.T.tocsr()`, of a CSR array."""
     if X.nnz <= WHOLE:
@@ -77,5 +81,7 @@ def transposed(X: Any) -> Any:
         map_blocks(partial(_count_columns, X.indices, starts[1:]), X.nnz, 2)
         np.cumsum(starts, out=starts)
         out = np.empty(X.nnz, X.dtype), np.empty(X.nnz, X.indices.dtype), starts.copy()
+        for array in out[:2]:  # Or else the first rows would touch every page.
+            map_blocks(partial(_clear, array), X.nnz, 2)
         map_blocks(partial(_deal, rows, out), X.shape[0], 1 + 10 * X.nnz / X.shape[0])
     return type(X)((*out[:2], starts), X.shape[::-1])
