@@ -1,4 +1,4 @@
-"""Trees and ensembles: fitting, predicting, and predicting one row."""
+"""Trees and ensembles: fitting and predicting."""
 
 import importlib
 from functools import cache, partial
@@ -91,7 +91,7 @@ def fitting(library, threads, job):
     return lambda: fitted.setdefault((library, job), model.fit(X, y))
 
 
-def predicting(library, threads, job, n_rows=None):
+def predicting(library, threads, job):
     if (model := make(library, threads, job)) is None:
         return None
     X, y, X_test, _ = split(job)
@@ -100,7 +100,7 @@ def predicting(library, threads, job, n_rows=None):
     model = fitted[library, job]
     if hasattr(model, "n_jobs"):
         model.set_params(n_jobs=threads)
-    return lambda: (model.predict(X_test[:n_rows]), model)[1]
+    return lambda: (model.predict(X_test), model)[1]
 
 
 def error(model, job, **_):
@@ -143,13 +143,5 @@ FAMILIES = [
         "`predict` on the held-out rows.",
         predicting,
         [job for job in JOBS if "smooth" not in job and "digits" not in job],
-    ),
-    family(
-        "trees_one_row",
-        "Predicting one row with trees",
-        10,
-        "`predict` on one row.",
-        partial(predicting, n_rows=1),
-        ["tree, diamonds", "100 trees, digits"],
     ),
 ]

@@ -43,10 +43,13 @@ estimator : estimator or pipeline, optional
     {RUNNING}"""
 
 ATTRIBUTES = """\
-estimators_ : list
+estimator_ : estimator
+        The unfitted member that the others are copies of.
+    estimators_ : list
     estimators_samples_, estimators_features_ : list of ndarray
         The rows and the columns of each member.
     oob_score_ : float
+    n_outputs_ : int
     n_features_in_, feature_names_in_
         The number of columns, and their names if `X` was a frame."""
 
@@ -100,6 +103,7 @@ class BaggingClassifier(_SampledClassifier, _Bagging):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
     {ATTRIBUTES}
 

@@ -51,6 +51,9 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_classes_, n_outputs_ : int
+    estimator_ : estimator
+        The unfitted member that the others are copies of.
     estimators_ : list
     estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
         Each member's say and weighted error: 0 and 1 for rounds that never ran.
@@ -126,6 +129,7 @@ class AdaBoostClassifier(ClassifierMixin, _Ensemble):
 
     @property
     def feature_importances_(self) -> Floats:
+        """The members' importances, averaged by their say."""
         self._require_fitted()
         each = [member.feature_importances_ for member in self.estimators_]
         return np.asarray(np.average(each, axis=0, weights=self._says()))

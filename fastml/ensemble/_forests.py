@@ -34,7 +34,9 @@ PARAMETERS = f"""\
     {RUNNING}"""
 
 ATTRIBUTES = f"""\
-estimators_ : list of trees
+estimator_ : estimator
+        The unfitted member that the others are copies of.
+    estimators_ : list of trees
     estimators_samples_ : list of ndarray
         The rows that each tree drew.
     feature_importances_ : ndarray of shape (n_features,)
@@ -94,6 +96,7 @@ class _Forest(_Sampled):
 
     @property
     def feature_importances_(self) -> Floats:
+        """The mean of the trees' importances."""
         self._require_fitted()
         members = self.estimators_
         with threads_for_jobs(self.n_jobs):
@@ -140,6 +143,7 @@ class RandomForestClassifier(_SampledClassifier, _Forest):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
     {ATTRIBUTES}
 

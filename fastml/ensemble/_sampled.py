@@ -115,6 +115,7 @@ class _Sampled(_Ensemble):
 
     @property
     def estimators_samples_(self) -> list[Indices]:
+        """Each member's rows, as often as it drew them. They are drawn again from its seed."""
         self._require_fitted()
         return list(map(RowSampler(*self._sampler).rows, self._seeds))
 

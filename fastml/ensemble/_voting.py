@@ -63,6 +63,7 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
 
     @property
     def named_estimators(self) -> Any:
+        """The unfitted members, by name."""
         try:
             return Bunch(**dict(self.estimators))
         except (TypeError, ValueError):  # `fit` is the place to object.
@@ -70,6 +71,7 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
 
     @property
     def named_estimators_(self) -> Any:
+        """The fitted members, by name."""
         self._require_fitted()
         fitted = iter(self.estimators_)
         return Bunch(

@@ -40,6 +40,7 @@ max_depth : int, optional
 COLUMNS = """\
 categories_ : dict
         For the position of each text or category column, a dict of its values and their codes.
+    n_outputs_ : int
     n_features_in_, feature_names_in_
         The number of columns, and their names if `X` was a frame."""
 
@@ -56,6 +57,8 @@ tree_ : object
         The nodes, as arrays such as `children_left`, `feature`, `threshold` and `value`.
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the fall in impurity.
+    max_features_ : int
+        How many features were drawn for each split.
     {COLUMNS}"""
 
 
@@ -137,6 +140,7 @@ class _DecisionTree(TableEstimator):
 
     @property
     def tree_(self) -> Structure:
+        """The nodes, as read-only arrays under scikit-learn's names."""
         return self._cached(
             "view",
             lambda: Structure(self._tree, self._criterion, self.categories_, self.n_features_in_),
@@ -153,6 +157,7 @@ class _DecisionTree(TableEstimator):
 
     @property
     def feature_importances_(self) -> Floats:
+        """Each feature's share of the fall in impurity."""
         return self._cached("importances", self._importances).copy()
 
     def _importances(self) -> Floats:
@@ -210,6 +215,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    n_classes_ : int
     {TREE_ATTRIBUTES}
 
     Examples

@@ -215,6 +215,7 @@ def advance(
     features, links, priorities = progress.features, progress.links, progress.priorities
     node, work = Node(0, 0, 0, 0.0, 0.0), 0
     while work < WORK_PER_CALL:
+        # Find the next node. These steps stay in one function, as each more adds compile time.
         if fetch(counters, N_TREES) == len(batch.seeds):
             return FINISHED, node[:]
         tree = tree_at(store, batch.starts[fetch(counters, N_TREES)])
@@ -236,6 +237,7 @@ def advance(
         if slot == len(tree.values) or n_listed + size > len(tree.categories):
             return NEEDS_ROOM, node[:]
 
+        # Open it, and search it.
         classes, means = progress.classes, tree.values[slot]
         node, unsplit_score, boost = _open(targets, sample, rules, start, size, means, classes)
         split, work = Split(-math.inf, -math.inf, -1, 0, 0, NO_KEY), work + size + OVERHEAD
@@ -263,6 +265,7 @@ def advance(
                 first, stop, n_drawn = n_drawn, n_drawn + 1, n_drawn + 1
                 draw(features, first, stop, end, stream)
 
+        # Settle it as a leaf or a split.
         gain = (split.score - unsplit_score) / boost
         is_split = gain >= rules.min_gain if rules.min_gain else gain > -math.inf
         record["jump"], record["weight"], record["variance"] = 0, node.weight / boost, 0

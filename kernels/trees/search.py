@@ -91,6 +91,7 @@ def best_split(
         feature, keys = fetch(features, place), scratch.keys[1 - side]
         n_attempts, missing, n_tried, n_stored = 1, NO_KEY, size, EVERY_ROW
         zero = about(table, feature, BIAS)
+        # Read the keys. A sparse column that cannot win is passed over as if constant.
         if about(table, feature, N_STORED) == EVERY_ROW:
             low, high = gather_keys(table, feature, sample.rows, node.start, size, keys)
         else:
@@ -101,6 +102,7 @@ def best_split(
             ):
                 low, high = span_of_stored(table, feature, n_stored, size, scratch)
         if low < high:
+            # Put them in an order that can be cut, and replace many rows by few if that is exact.
             if n_stored != EVERY_ROW:
                 n_tried = min(n_stored + n_stand_ins, size)
                 if n_tried < size:
@@ -119,6 +121,7 @@ def best_split(
                 n_tried, low, high = screen(
                     sample, node, rules, limits, keys, (low, high), best, scratch
                 )
+            # Scan the cuts.
             if n_tried:
                 trial, trial_keys = sample, keys
                 if n_tried < size:

@@ -47,7 +47,7 @@ def span_of_stored(table: Table, feature: int, count: int, size: int, scratch: S
 def sum_of_squared_totals(sample: Sample, node: Node) -> float:
     total = 0.0
     for channel in range(node.n_channels):
-        total += fetch(sample.totals, channel) ** 2
+        total += fetch(sample.totals, channel) * fetch(sample.totals, channel)
     return total
 
 
