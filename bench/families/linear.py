@@ -70,7 +70,7 @@ def objective(model, name, X, y):
         scores = scores if len(coefs) > 1 else scores * [0, 1]
         powers = np.exp(scores - scores.max(axis=1, keepdims=True))
         total = log_loss(y, powers / powers.sum(axis=1, keepdims=True), normalize=False)
-        return model.C * total + ratio * l1 + (1 - ratio) * l2
+        return total / model.alpha + ratio * l1 + (1 - ratio) * l2
     if hasattr(model, "classes_"):
         margins = scores * np.where(y[:, None] == model.classes_[-len(coefs) :], 1, -1)
         hinges = np.maximum(1 - margins, 0) ** (2 if model.loss == "squared_hinge" else 1)
@@ -150,7 +150,7 @@ FITS = [
     (LOGISTIC, {}, SMALL_2, "liblinear"),
     (LOGISTIC, {}, FLIGHTS, "newton-cholesky"),
     (LOGISTIC, {}, LETTER, None),
-    (LOGISTIC, {"C": 0.01}, FASHION, None),
+    (LOGISTIC, {"alpha": 100}, FASHION, None),
     (LOGISTIC, {"l1_ratio": 1}, TEXTS_2, "liblinear"),
     ("LinearSVC", {"loss": "hinge"}, MAGIC, None),
     ("SGDClassifier", SEED | {"loss": "log_loss"}, TEXTS_2, None),

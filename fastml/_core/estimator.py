@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,8 +12,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .gate import Data, Floats, as_measured_matrix, refuse_lazy
 from .persistence import Persistent
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # scikit-learn reads them from the signature at each call, which can outlast a small fit.
 _parameter_names: WeakKeyDictionary[type, list[str]] = WeakKeyDictionary()
@@ -74,7 +72,7 @@ class Estimator(Persistent, BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self, "n_features_in_")
 
 
-def all_or_nothing(fit: F) -> F:
+def all_or_nothing[F: Callable[..., Any]](fit: F) -> F:
     """Decorate a method that fits: if it fails or is interrupted, the estimator stays as it was.
 
     The method must replace fitted arrays, not write into them.

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,11 +18,11 @@ from fastml.kernels import primitives, runtime
 
 from .parameters import saturating_float
 
-Array: TypeAlias = runtime.Array
-Floats: TypeAlias = runtime.Floats
-Indices: TypeAlias = runtime.Indices
+type Array = runtime.Array
+type Floats = runtime.Floats
+type Indices = runtime.Indices
 
-Data: TypeAlias = Any
+type Data = Any
 """Numbers as users hold them: an array, nested lists, or a pandas or polars frame or series."""
 
 KERNEL_DTYPES = np.dtype(np.float64), np.dtype(np.float32)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from joblib.parallel import get_active_backend
@@ -21,14 +21,11 @@ from .parallel import threads_for_jobs
 from .parameters import check_random_state
 from .progress import progress
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 SMALL = 10_000  # Cells.
 QUICK = 6e-3  # Seconds. A fit to small data that ends sooner mostly holds the GIL.
 
 
-def run_members(
+def run_members[T, R](
     task: Callable[[T], R],
     items: Sequence[T],
     *,
@@ -47,7 +44,7 @@ def run_members(
         if not getattr(backend, "uses_threads", False):
             # A backend that does not set its workers' thread counts gives each task one core.
             limit = None if backend.supports_inner_max_num_threads else 1
-            calls = map(delayed(partial(_run_limited, limit)), [task] * len(items), items)
+            calls = map(delayed(partial(_run_limited, limit, task)), items)
             results: list[R] = Parallel(n_jobs)(calls)
             advance(len(items))
             return results
@@ -63,7 +60,7 @@ def run_members(
         return _run_on_threads(run, len(items), is_small)
 
 
-def _run_on_threads(run: Callable[[int], R], count: int, is_small: bool) -> list[R]:
+def _run_on_threads[R](run: Callable[[int], R], count: int, is_small: bool) -> list[R]:
     started = time.perf_counter()
     first = [run(0)] if is_small else []
     is_quick, n_left = is_small and time.perf_counter() - started < QUICK, count - len(first)
@@ -77,7 +74,7 @@ def _run_on_threads(run: Callable[[int], R], count: int, is_small: bool) -> list
         return first + runtime.map_jobs(lambda i: run(len(first) + i), n_left)
 
 
-def _run_limited(n_threads: int | None, task: Callable[[T], R], item: T) -> R:
+def _run_limited[T, R](n_threads: int | None, task: Callable[[T], R], item: T) -> R:
     with runtime.limit_threads(n_threads):
         return task(item)
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from .estimator import Estimator
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class PackingEstimator(Estimator):
@@ -29,7 +27,7 @@ def _is_unchanged(contents: bytes, array: Any) -> bool:
     return len(contents) == array.nbytes and contents.startswith(array)  # It makes no copy.
 
 
-def packed(*sources: str) -> Callable[[F], F]:
+def packed[F: Callable[..., Any]](*sources: str) -> Callable[[F], F]:
     """Decorate a method that lays out a model for a kernel from the attributes `sources`.
 
     It runs again only after a fit, or if the user has changed one of those, even in place.
@@ -40,7 +38,7 @@ def packed(*sources: str) -> Callable[[F], F]:
         def remembered(self: PackingEstimator, *options: object) -> Any:
             made, key = self._packed, (make, options)
             arrays = [np.asarray(getattr(self, name)).ravel("A") for name in sources]
-            if key not in made or not all(map(_is_unchanged, made[key][0], arrays)):
+            if key not in made or not all(map(_is_unchanged, made[key][0], arrays, strict=True)):
                 made[key] = [array.tobytes() for array in arrays], make(self, *options)
             return made[key][1]
 

@@ -4,11 +4,11 @@ import math
 import operator
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
+type Seed = int | np.random.RandomState | np.random.Generator | None
 
 _RELATIONS = {
     "at least": operator.ge,
@@ -81,7 +81,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_random_state(seed: Seed) -> "np.random.RandomState":
+def check_random_state(seed: Seed) -> np.random.RandomState:
     """The stream that scikit-learn would draw from, so that a seed gives the same start in both."""
     if seed is None:
         return np.random.mtrand._rand

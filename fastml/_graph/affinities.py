@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from fastml._search.indexes import Index, make_index
 from fastml._search.spaces import Sample, euclidean
 from fastml.kernels import distances, graph, primitives, runtime
 
-Graph: TypeAlias = graph.SparseGraph | graph.DenseGraph
+type Graph = graph.SparseGraph | graph.DenseGraph
 
 # Peak use while a graph is built and solved.
 BYTES_A_NEIGHBOUR = 100

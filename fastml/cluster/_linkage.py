@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from fastml.kernels import distances, hierarchy, kdtree, primitives, runtime
 
 from ._seeding import scaled
 
-Report: TypeAlias = Callable[[int], None]
+type Report = Callable[[int], None]
 
 METHODS = {method.name.lower(): method for method in hierarchy.Method}
 EUCLIDEAN = ("euclidean", "l2")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from fastml.kernels import kmeans, primitives, runtime
 
 MAX_ROWS = 2**31 - 64
 MAX_TRIALS = 1000
-
-
-R = TypeVar("R")
 
 
 class Dataset(Protocol):
@@ -31,7 +28,7 @@ class Dataset(Protocol):
 
     def moments(self) -> primitives.Moments: ...
 
-    def fold(self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
+    def fold[R](self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
         """`task(X, weights)` of each block of rows, merged in order."""
 
     def every(self, step: int) -> Floats:
@@ -66,7 +63,7 @@ class Weighted(NamedTuple):
     def moments(self) -> primitives.Moments:
         return primitives.measure(self.X, self.weights)
 
-    def fold(self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
+    def fold[R](self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
         return task(self.X, self.weights)
 
     def every(self, step: int) -> Floats:

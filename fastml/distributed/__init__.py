@@ -1,5 +1,7 @@
 """Estimators that fit on Dask arrays and frames. They need the `dask` extra."""
 
-import lazy_loader
+lazy from ._clustering import GaussianMixture, KMeans
+lazy from ._moments import PCA, Ridge, StandardScaler
+lazy from ._neighbors import NearestNeighbors
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["PCA", "GaussianMixture", "KMeans", "NearestNeighbors", "Ridge", "StandardScaler"]

@@ -5,17 +5,16 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+lazy import dask.dataframe as dd
 
 from fastml._core.gate import Data, as_array, as_floats, is_lazy
 from fastml.kernels import runtime
-
-R = TypeVar("R")
 
 # How many partial results one task merges, and the most that reach the client.
 FAN_IN = 16
@@ -92,7 +91,7 @@ def aligned_blocks(data: Data, name: str, X: Data) -> list[Any]:
     return [blocks_of(piece.rechunk(-1))[0] for piece in pieces]
 
 
-def merge_in_order(merge: Callable[[R, R], R], *parts: R | None) -> R | None:
+def merge_in_order[R](merge: Callable[[R, R], R], *parts: R | None) -> R | None:
     """An empty block's part is None."""
     present = [part for part in parts if part is not None]
     return reduce(merge, present) if present else None
@@ -109,8 +108,6 @@ def merge_tree(merge: Callable[..., Any], parts: list[Any]) -> list[Any]:
 def stack(blocks: list[Any], lengths: tuple[float, ...], like: Any) -> Any:
     """The lazy array, or frame, whose blocks of rows resemble `like`."""
     if isinstance(like, pd.DataFrame):
-        import dask.dataframe as dd  # Slow to import.
-
         return dd.from_delayed(blocks, like.iloc[:0])
     pieces = zip(blocks, lengths, strict=True)
     return da.concatenate(

@@ -4,7 +4,7 @@ import operator
 import uuid
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from fastml.cluster._seeding import require_squarable
 from fastml.kernels import kmeans, primitives
 
 from ._table import Shard, Table
-
-R = TypeVar("R")
 
 # k-means|| draws this many times k candidates in each of so many passes.
 OVERSAMPLING, ROUNDS = 2, 5
@@ -41,7 +39,7 @@ class Spread:
     def moments(self) -> primitives.Moments:
         return self._moments
 
-    def fold(self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
+    def fold[R](self, task: Callable[[Floats, Floats], R], merge: Callable[[R, R], R]) -> R:
         return self.table.fold(partial(_on_rows, task), merge)
 
     def every(self, step: int) -> Floats:
@@ -67,7 +65,7 @@ class Spread:
         model = KMeans(k, n_init=10, random_state=rng)
         return model.fit(candidates, sample_weight=weights[weights > 0]).cluster_centers_
 
-    def lloyd(self, rules: kmeans.Rules) -> "Lloyd":
+    def lloyd(self, rules: kmeans.Rules) -> Lloyd:
         return Lloyd(self.table, rules, np.sqrt(self._moments.variances[0]))
 
     def _draw(
@@ -85,7 +83,7 @@ def _merge_surveys(a: Any, b: Any) -> tuple[float, primitives.Moments]:
     return max(a[0], b[0]), a[1].merged(b[1])
 
 
-def _on_rows(task: Callable[[Floats, Floats], R], shard: Shard) -> R:
+def _on_rows[R](task: Callable[[Floats, Floats], R], shard: Shard) -> R:
     return task(shard.X, shard.full_weights)
 
 
@@ -169,13 +167,13 @@ class Steps:
     def settle(self) -> tuple[Indices, float]:
         return self._fold(_settle, lambda a, b: (np.union1d(a[0], b[0]), a[1] + b[1]))
 
-    def _fold(self, step: Callable[[kmeans.Run], R], merge: Callable[[R, R], R]) -> R:
+    def _fold[R](self, step: Callable[[kmeans.Run], R], merge: Callable[[R, R], R]) -> R:
         return self._table.fold(
             partial(_step, self._name, self._anchors, self.centres, step), merge
         )
 
 
-def _step(
+def _step[R](
     name: str, anchors: Floats, centres: Floats, step: Callable[[kmeans.Run], R], shard: Shard
 ) -> R:
     """A shard that is kept keeps its labels and bounds too, and so skips most distances."""

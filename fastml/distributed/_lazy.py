@@ -29,7 +29,7 @@ def answer_lazily(model: Any, method: str, X: Data) -> Any:
 def lazily(method: str) -> Callable[..., Any]:
     """A method that stays lazy for Dask input, and is the parent's for any other."""
 
-    def answer(self: "Distributed", X: Data, *args: Any, **kwargs: Any) -> Any:
+    def answer(self: Distributed, X: Data, *args: Any, **kwargs: Any) -> Any:
         if is_lazy(X):
             return answer_lazily(self, method, X)
         return getattr(super(Distributed, self), method)(X, *args, **kwargs)

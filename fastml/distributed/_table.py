@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -25,8 +25,7 @@ from ._blocks import (
     merge_tree,
 )
 
-R = TypeVar("R")
-Moments: TypeAlias = primitives.Moments
+Moments = primitives.Moments
 
 # Shards are kept between passes if they take no more than this share of the workers' memory.
 KEPT_SHARE = 0.4
@@ -121,7 +120,7 @@ def _measure(task: Callable[..., Moments], allows_nan: bool, shard: Shard) -> Mo
     return moments
 
 
-def _merge(merge: Callable[[R, R], R], *tallies: Tally) -> Tally:
+def _merge[R](merge: Callable[[R, R], R], *tallies: Tally) -> Tally:
     with np.errstate(invalid="ignore", over="ignore"):  # Callers check what they are given.
         result = merge_in_order(merge, *(tally.result for tally in tallies))
     return Tally(result, sum((tally.lengths for tally in tallies), ()))
@@ -147,7 +146,7 @@ class Table:
     def n_rows(self) -> int:
         return sum(self.lengths)
 
-    def fold(self, task: Callable[[Shard], R], merge: Callable[[R, R], R]) -> R:
+    def fold[R](self, task: Callable[[Shard], R], merge: Callable[[R, R], R]) -> R:
         """`task(shard)` of each shard that has rows, merged in order."""
         run = delay(partial(_run, task, None if self._is_kept else self._reading), "pass")
         parts = merge_tree(partial(_merge, merge), [run(*source) for source in self._sources])

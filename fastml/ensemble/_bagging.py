@@ -15,6 +15,7 @@ from fastml.tree._base import Targets, squeezed
 from fastml.tree._rules import count_or_share
 
 from ._fitting import Plan
+from ._members import is_our_tree
 from ._sampled import _Sampled, _SampledClassifier, _SampledRegressor
 
 RUNNING = """\
@@ -81,6 +82,8 @@ class _Bagging(_Sampled):
             features = np.sort(np.random.default_rng([seed, 1]).choice(total, count, replace))
         if self.param_distributions is not None:
             (params,) = ParameterSampler(self.param_distributions, 1, random_state=seed + 1)
+        if "categorical_features" in params and is_our_tree(self.estimator_):
+            raise ValueError("categorical_features cannot vary: the trees share one coded table.")
         return Plan(seed, features, params)
 
     def _finish(self, plans: list[Plan], data: Data, targets: Targets, weights: Floats) -> None:

@@ -51,7 +51,7 @@ class _Ensemble(TableEstimator):
     def _learn(self, X: Data, y: Data) -> tuple[Data, Targets]:
         self.estimator_ = clone(check_member(self, self._template()))
         if is_our_tree(self.estimator_):
-            data = self._learn_rows(X)
+            data = self._learn_rows(X, self.estimator_.categorical_features)
         else:
             data = as_table(X)
             self._read_names(X, reset=True)
@@ -63,6 +63,10 @@ class _Ensemble(TableEstimator):
         template = clone(check_member(self, self._template()))
         if is_our_tree(template) != is_our_tree(self.estimator_):
             raise ValueError("With warm_start, the kind of estimator cannot change.")
+        if is_our_tree(template) and not np.array_equal(
+            template.categorical_features, self.estimator_.categorical_features
+        ):
+            raise ValueError("With warm_start, categorical_features cannot change.")
         self.estimator_, data = template, self._read(X)
         before = self.n_outputs_, getattr(self, "classes_", None)
         targets = self._learn_targets(y, _count_rows(data))

@@ -68,6 +68,7 @@ class _Forest(_Sampled):
     ccp_alpha: float = 0.0
     max_samples: float | None = None
     monotonic_cst: None = None
+    categorical_features: Data = None
 
     def _tree_params(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in PASSED_ON}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
@@ -15,9 +15,6 @@ from fastml._core.sparse import as_dense_or_csr
 from fastml.kernels import runtime
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._columns import is_frame
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 QUICK = 2e-3  # Seconds. Members that answer sooner would only contend for the GIL.
 
@@ -115,7 +112,7 @@ def as_votes(labels: Array, classes: Array) -> Floats:
     return votes
 
 
-def in_turn(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_turn[T, R](task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`task` of each item in order, working on a few at a time so that few answers are held."""
     started = time.perf_counter()
     result = task(items[0])

@@ -66,7 +66,7 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
         """The unfitted members, by name."""
         try:
             return Bunch(**dict(self.estimators))
-        except (TypeError, ValueError):  # `fit` is the place to object.
+        except TypeError, ValueError:  # `fit` is the place to object.
             return Bunch()
 
     @property
@@ -178,7 +178,9 @@ class _Voting(TransformerMixin, Estimator):  # type: ignore[misc]
         if self.weights is None:
             return np.asarray(sum(answers, total)), len(answers)
         weights = self.weights_ if isinstance(self.weights, str) else self._given_weights()
-        return np.asarray(sum(map(np.multiply, answers, weights), total)), float(weights.sum())
+        return np.asarray(sum(map(np.multiply, answers, weights, strict=True), total)), float(
+            weights.sum()
+        )
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """The names of the columns of `transform`."""

@@ -16,18 +16,30 @@ from fastml.kernels import linear, primitives
 from ._base import as_start
 from ._classifier import LinearClassifier, near_one, weigh_rows
 
-SOLVERS = ["lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"]
+SOLVERS = [
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+]
 
 
 class LogisticRegression(LinearClassifier):
     """Classify by log odds that are linear: one set for two classes, and a softmax for more.
 
-    It minimises C Σ w log_loss + Σ (l1_ratio |coef| + ½ (1 - l1_ratio) coef²).
+    It minimises Σ w log_loss + alpha Σ (l1_ratio |coef| + ½ (1 - l1_ratio) coef²).
 
     Parameters
     ----------
+    alpha : float, default=1.0
+        The strength of the penalty. 0 means none.
     C : float, default=1.0
-        The inverse strength of the penalty. `np.inf` means none.
+        1 / alpha, as another way to give it. Set at most one of the two.
     l1_ratio : float, default=0.0
         The share of the penalty, from 0 to 1, that is L1.
     dual, intercept_scaling, random_state, solver
@@ -56,6 +68,7 @@ class LogisticRegression(LinearClassifier):
     gradient_norm_ : float
         The largest element of the mean objective's least subgradient, in standardised columns.
     n_iter_ : ndarray of shape (1,)
+    solver_ : "newton" or "proximal_newton"
     n_features_in_, feature_names_in_
         The number of columns, and their names if `X` was a frame.
 
@@ -69,6 +82,7 @@ class LogisticRegression(LinearClassifier):
     def __init__(
         self,
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float = 0.0,
         dual: bool = False,
@@ -77,12 +91,13 @@ class LogisticRegression(LinearClassifier):
         intercept_scaling: float = 1,
         class_weight: Any = None,
         random_state: Seed = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         max_iter: int = 100,
         verbose: int = 0,
         warm_start: bool = False,
         penalty_weights: Data = None,
     ) -> None:
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -119,11 +134,12 @@ class LogisticRegression(LinearClassifier):
         with progress(self.verbose, max_iter, "LogisticRegression") as advance:
             fit = minimise(risk_on(table), penalty, start, tol, max_iter, advance)
         self._keep(fit.coefs, table.centre, totals > 0, primitives.float_type(X))
+        self.solver_ = minimise.__name__
         self.n_iter_, self.gradient_norm_ = np.array([fit.n_iter], np.int32), fit.error
         if not (penalty.l1.any() or penalty.l2.any()) and self._separates(X, codes, weights):
             warn_not_converged(
                 "The classes are separable, so with no penalty the likelihood has no maximum. The "
-                "model separates them, but its probabilities are arbitrarily sure. Use a finite C."
+                "model separates them, but its probabilities are arbitrarily sure. Use a penalty."
             )
         elif not fit.converged:
             self._warn_capped(f"a gradient norm of {fit.error:.3g}")
@@ -137,8 +153,15 @@ class LogisticRegression(LinearClassifier):
         """The logarithm of `predict_proba`, exact even where that rounds to zero."""
         return self._softmax(X, linear.LOG_PROBABILITIES)
 
+    def _strength(self) -> float:
+        alpha = check_real("alpha", self.alpha, at_least=0)
+        C = check_real("C", self.C, above=0, allow_infinite=True)
+        if alpha != 1 and C != 1:
+            raise ValueError(f"Set alpha or its inverse C, but not both; got {alpha=} and {C=}.")
+        return alpha / C
+
     def _penalty(self, unit: float) -> linear.solvers.Penalty:
-        strength = 1 / (unit * check_real("C", self.C, above=0, allow_infinite=True))
+        strength = self._strength() / unit
         l1 = strength * check_real("l1_ratio", self.l1_ratio, at_least=0, at_most=1)
         return linear.solvers.elastic_net(
             l1, strength - l1, self._penalty_weights()
@@ -158,7 +181,7 @@ class LogisticRegression(LinearClassifier):
         if len(start) == 2:
             return start[1:] - start[:1]
         # Under an L2 penalty alone, the classes' coefficients sum to zero.
-        return start if self.l1_ratio and np.inf > self.C else start - start.mean(axis=0)
+        return start if self.l1_ratio and self._strength() else start - start.mean(axis=0)
 
     def _keep(self, coefs: Floats, centre: Floats, is_live: Any, dtype: np.dtype[Any]) -> None:
         if len(is_live) > 2:

@@ -19,7 +19,7 @@ from ._classifier import LinearClassifier, against_the_rest
 from ._stochastic import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, StochasticModel, sgd
 
 
-def _has_probabilities(model: "SGDClassifier") -> bool:
+def _has_probabilities(model: SGDClassifier) -> bool:
     if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError(f"Probabilities are not available for loss={model.loss!r}.")
     return True

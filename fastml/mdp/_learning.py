@@ -1,7 +1,7 @@
 """Tabular reinforcement learning: values and policies from experience."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -23,7 +23,7 @@ from ._environments import Live, Simulated, as_environment
 from ._policies import read_policy
 from ._tables import MAX_VALUE
 
-Schedule: TypeAlias = float | tuple[float, float] | Callable[[int], float] | Data
+type Schedule = float | tuple[float, float] | Callable[[int], float] | Data
 
 
 def _as_schedule(schedule: Schedule, name: str, n_episodes: int) -> Floats:

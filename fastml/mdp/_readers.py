@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, is_sparse
 from fastml._core.sparse import as_csr
@@ -24,8 +25,8 @@ from ._tables import (
     copy_rows,
 )
 
-Step: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Any, float]]]
-Actions: TypeAlias = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]]
+type Step = Callable[[Any, Any], Iterable[tuple[float, Any, float]]]
+type Actions = Iterable[Hashable] | Callable[[Any], Iterable[Hashable]]
 
 NUMBERS = Real, Decimal, np.bool_
 
@@ -38,7 +39,7 @@ class Draft(NamedTuple):
     rewards: Floats  # For each pair or, if there are `ends`, for each entry of the rows.
     ends: Array | None = None
 
-    def checked(self, terminal: Array) -> "Draft":
+    def checked(self, terminal: Array) -> Draft:
         pairs, audit, rewards, ends = self
         check_actions(pairs, terminal)
         check_rows(pairs, audit)
@@ -134,8 +135,6 @@ def interleave(matrices: Data, name: str) -> Any:
         if stack.ndim != 3 or stack.shape[1] != stack.shape[2]:
             raise ValueError(f"{name} must have shape (A, S, S); got shape {stack.shape}.")
         return stack.transpose(1, 0, 2)
-    from scipy import sparse
-
     blocks = [
         as_csr(block if is_sparse(block) else sparse.coo_array(as_floats(block, name)), name)
         for block in matrices
@@ -223,7 +222,7 @@ def read_function(
             try:
                 chance, successor, reward = outcome
                 number = numbers[state if successor is None else successor]
-            except (TypeError, ValueError, KeyError):
+            except TypeError, ValueError, KeyError:
                 raise ValueError(
                     f"For state {state!r}, action {action!r}, step gave {outcome!r}. It must yield "
                     "(probability, next state, reward), the next state being in states or None."
@@ -282,7 +281,7 @@ def read_gymnasium(env: Any) -> Draft:
         for action in actions:
             try:
                 listed = [(p, to - states[0], r, end) for p, to, r, end in env.P[state][action]]
-            except (LookupError, TypeError, ValueError):
+            except LookupError, TypeError, ValueError:
                 raise ValueError(
                     f"For state {state}, action {action}, P must list (probability, next state, "
                     "reward, terminated)."

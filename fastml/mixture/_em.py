@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Run(NamedTuple):
     """Of the mean log-likelihood, in the last step."""
 
 
-Shares: TypeAlias = Callable[[Floats, int, int], Floats]
+type Shares = Callable[[Floats, int, int], Floats]
 """`shares(X, start, stop)`: each component's share in those rows."""
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from traceback import format_exception_only
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
@@ -18,8 +18,8 @@ from fastml._core.gate import Array, Data, Indices, refuse_lazy
 from fastml._core.members import draw_seeds, rows_of, run_members
 from fastml._core.progress import warn
 
-Scorer: TypeAlias = Callable[..., Any]
-Params: TypeAlias = Mapping[str, Any]
+type Scorer = Callable[..., Any]
+type Params = Mapping[str, Any]
 
 
 class Fold(NamedTuple):

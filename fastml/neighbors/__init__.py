@@ -1,6 +1,19 @@
 """Exact nearest neighbours: search, classification and regression."""
 
-import lazy_loader
-
 # Lazily, so that KDTree does not pay for importing scikit-learn.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+lazy from ._condensed import CondensedNeighborsClassifier
+lazy from ._kdtree import KDTree
+lazy from ._selection import KNeighborsClassifierCV, KNeighborsRegressorCV
+lazy from ._supervised import KNeighborsClassifier, KNeighborsRegressor
+lazy from ._unsupervised import NearestNeighbors, kneighbors_graph
+
+__all__ = [
+    "CondensedNeighborsClassifier",
+    "KDTree",
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "NearestNeighbors",
+    "kneighbors_graph",
+]

@@ -194,7 +194,7 @@ class Perceptron(Parameters, Estimator):
     def _scores(self, X: Matrix, magnitude: float, finish: Finisher | None = None) -> Floats:
         layout, parameters, views = self._packed
         current = [*self.coefs_, *self.intercepts_]
-        if len(current) != len(views) or not all(map(operator.is_, current, views)):
+        if len(current) != len(views) or not all(map(operator.is_, current, views, strict=True)):
             layout, parameters = self._pack(layout.dtype)  # The user has put in other arrays.
         activation, loss = check_activation(self.activation), LOSSES[self.out_activation_]
         scores = raw_scores(mlp.Network(layout, activation, loss, parameters), X, finish)

@@ -1,16 +1,16 @@
 """Rows to train on, dense or sparse, and how they reach the kernels."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml._core.gate import Floats, Indices
 from fastml.kernels import mlp, runtime
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A dense matrix, or a CSR array with sorted indices, that has passed the gate."""
-Finisher: TypeAlias = Callable[[Floats, slice], object]
+type Finisher = Callable[[Floats, slice], object]
 """Gets the raw scores of some rows, and may change them in place."""
 
 UNWEIGHTED = runtime.readonly(np.empty(0))
@@ -24,7 +24,7 @@ class Dataset(NamedTuple):
     rows: Indices
     """Those to use. None has weight zero."""
 
-    def subset(self, rows: Indices) -> "Dataset":
+    def subset(self, rows: Indices) -> Dataset:
         """A copy that holds only these rows."""
         weights = take(self.weights, rows) if len(self.weights) else UNWEIGHTED
         return Dataset(take(self.X, rows), take(self.targets, rows), weights, np.arange(len(rows)))

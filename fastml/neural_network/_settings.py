@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from fastml._core.gate import Array, Data
 from fastml._core.parameters import Seed, check_choice, check_flag, check_integer, check_real
 from fastml.kernels import mlp
 
-T = TypeVar("T")
-Augmenter: TypeAlias = Callable[[Any, Array, np.random.Generator], tuple[Data, Data]]
+type Augmenter = Callable[[Any, Array, np.random.Generator], tuple[Data, Data]]
 
 DEFAULT_BATCH_SIZE = 200
 PRETRAINING_RATE = 0.003
@@ -264,7 +263,7 @@ def _check_augmenters(augment: object) -> tuple[Augmenter, ...]:
     return augmenters
 
 
-def document(cls: type[T]) -> type[T]:
+def document[T](cls: type[T]) -> type[T]:
     """Fill the shared parts into an estimator's docstring."""
     text = inspect.cleandoc(cls.__doc__ or "")
     for name, shared in ("{parameters}", PARAMETERS_DOC), ("{attributes}", ATTRIBUTES_DOC):

@@ -1,17 +1,16 @@
 """Curves: of variance by component, of error by complexity, and of loss by epoch."""
 
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ._style import AS_TEXT, axes_or_new, fitted_attribute, name_axes
+lazy from fastml.model_selection import Selection
 
-if TYPE_CHECKING:
-    from fastml.model_selection import Selection
+from ._style import AS_TEXT, axes_or_new, fitted_attribute, name_axes
 
 WIDE_RANGE = 50
 """Positive values that span more than this ratio go on a logarithmic axis."""
@@ -40,7 +39,7 @@ def explained_variance(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def validation_curve(selection: "Selection", *, ax: Axes | None = None) -> Axes:
+def validation_curve(selection: Selection, *, ax: Axes | None = None) -> Axes:
     """Training and validation error from the simplest model to the most complex, with the choice.
 
     A band is one standard error of the mean over folds.

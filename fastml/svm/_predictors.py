@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from fastml.kernels import runtime, svm
 
 from ._functions import Kernel
 
-Predictor: TypeAlias = Callable[[Any, int], tuple[Floats, bool]]
+type Predictor = Callable[[Any, int], tuple[Floats, bool]]
 """`predictor(queries, want)` gives the answers, and whether all are finite."""
 
 DENSE_VALUES = 1 << 22

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -21,8 +21,6 @@ from fastml._core.labels import as_labels, as_targets, encode_labels, weigh_clas
 from fastml.kernels import trees
 
 from ._columns import Categories, Rows, learn_rows, read_rows
-
-T = TypeVar("T")
 
 MOST_ROWS = 2**30 - 1
 LARGEST_TARGET = 1e150
@@ -55,19 +53,19 @@ class Training(NamedTuple):
     """Column names, if the trees are to check them."""
 
     @classmethod
-    def of(cls, rows: Rows, targets: Targets, owner: "TableEstimator") -> "Training":
+    def of(cls, rows: Rows, targets: Targets, owner: TableEstimator) -> Training:
         """Without categories, members go unnamed and so take plain arrays, as scikit-learn's do."""
         n_rows, n_features = rows.matrix.shape
         if n_rows > MOST_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, but trees take at most {MOST_ROWS:,}.")
         if is_sparse(rows.matrix):
             return cls(trees.code_sparse_table(rows.matrix), targets, {}, None)
-        is_categorical = np.zeros(n_features, bool)
-        is_categorical[list(owner.categories_)] = True
+        if (is_categorical := owner.is_categorical_) is None:
+            is_categorical = np.zeros(n_features, bool)
         names = getattr(owner, "feature_names_in_", None) if owner.categories_ else None
         return cls(trees.code_table(rows.matrix, is_categorical), targets, owner.categories_, names)
 
-    def select(self, features: Array) -> "Training":
+    def select(self, features: Array) -> Training:
         known = self.categories
         categories = {at: known[old] for at, old in enumerate(features.tolist()) if old in known}
         names = None if self.names is None else self.names[features]
@@ -89,15 +87,21 @@ class TableEstimator(Estimator):
     def _cache(self) -> dict[str, Any]:
         return {}
 
-    def _cached(self, name: str, make: Callable[[], T]) -> T:
+    def _cached[T](self, name: str, make: Callable[[], T]) -> T:
         self._require_fitted()
         if name not in self._cache:
             self._cache[name] = make()
         result: T = self._cache[name]
         return result
 
-    def _learn_rows(self, X: Data) -> Rows:
-        rows, self.categories_ = learn_rows(X)
+    @property
+    def is_categorical_(self) -> Array | None:
+        """A mask of the columns that hold categories, or None if none does."""
+        known = self.categories_
+        return np.isin(np.arange(self.n_features_in_), list(known)) if known else None
+
+    def _learn_rows(self, X: Data, categorical_features: Data) -> Rows:
+        rows, self.categories_ = learn_rows(X, categorical_features)
         self._read_names(X, reset=True)
         self.n_features_in_ = rows.matrix.shape[1]
         return rows

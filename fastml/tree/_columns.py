@@ -3,7 +3,7 @@
 import math
 import sys
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fastml._core.gate import (
     Array,
     Data,
     Floats,
+    as_array,
     as_unchecked_matrix,
     check_finite,
     is_missing,
@@ -18,7 +19,7 @@ from fastml._core.gate import (
 )
 from fastml._core.sparse import as_dense_or_csr
 
-Categories: TypeAlias = dict[int, dict[Any, int]]
+type Categories = dict[int, dict[Any, int]]
 """For the position of each categorical column, the code of each of its values."""
 
 
@@ -35,10 +36,14 @@ def is_frame(X: Data, library: str) -> bool:
     return library in sys.modules and isinstance(X, sys.modules[library].DataFrame)
 
 
-def learn_rows(X: Data) -> tuple[Rows, Categories]:
-    """Code the text and category columns of a frame by the sorted values that occur in them."""
+def learn_rows(X: Data, categorical_features: Data) -> tuple[Rows, Categories]:
+    """Code text, category and declared columns by the sorted values that occur in them."""
+    positions = set(_categorical_positions(X))
+    if declares_columns(categorical_features):
+        X = _with_columns(X)
+        positions.update(_declared_positions(X, categorical_features))
     categories, coded = {}, {}
-    for position in _categorical_positions(X):
+    for position in sorted(positions):
         places, values = _factorize(_column(X, position))
         ordered = sorted(set(values), key=lambda value: (_sort_of(value), value))
         categories[position] = {value: code for code, value in enumerate(ordered)}
@@ -50,21 +55,47 @@ def read_rows(X: Data, categories: Categories) -> Rows:
     """Code a table as one was learnt. An unseen category is missing."""
     if not categories:
         return _checked(X)
-    if is_sparse(X):
-        raise TypeError("X is sparse, but the model was fitted to a frame with categories.")
-    if isinstance(X, list | tuple | np.ndarray):
-        X = np.array(X, dtype=object)
-    elif not (is_frame(X, "pandas") or is_frame(X, "polars")):
-        return read_rows(_checked(X).matrix, categories)
-    elif X.shape[0] * X.shape[1] <= FEW_CELLS:
-        X = X.to_numpy(object, copy=True) if hasattr(X, "iloc") else np.array(X.rows(), object)
-    coded = {}
+    X, coded = _with_columns(X), {}
+    if not isinstance(X, np.ndarray) and X.shape[0] * X.shape[1] <= FEW_CELLS:
+        X = X.to_numpy(object) if hasattr(X, "iloc") else np.array(X.rows(), object)
     for position, codes in categories.items():
         if len(X.shape) == 2 and position < X.shape[1]:  # Other shapes are refused later.
             places, values = _factorize(_column(X, position))
             _require_same_sort(values, codes, position)
             coded[position] = _look_up(places, values, codes)
     return _checked(_replace_columns(X, coded))
+
+
+def declares_columns(categorical_features: Data) -> bool:
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    return not (is_default or categorical_features is None)
+
+
+def _declared_positions(X: Data, declared: Data) -> list[int]:
+    chosen, width = as_array(declared, "categorical_features"), X.shape[1]
+    if chosen.ndim == 1:
+        if chosen.dtype.kind == "b" and len(chosen) == width:
+            return list(np.flatnonzero(chosen).tolist())
+        places = {at: at for at in range(width)}
+        if chosen.dtype.kind in "UTO":
+            places = {name: at for at, name in enumerate(getattr(X, "columns", []))}
+        if chosen.dtype.kind in "iuUTO" or not len(chosen):
+            with suppress(KeyError, TypeError):
+                return [places[each] for each in chosen.tolist()]
+    raise ValueError(
+        f'categorical_features must be "from_dtype", or the names, positions or a mask of some of '
+        f"the {width} columns of X; got {declared!r}."
+    )
+
+
+def _with_columns(X: Data) -> Data:
+    """A frame, or a matrix whose cells keep their own types."""
+    if is_frame(X, "pandas") or is_frame(X, "polars"):
+        return X
+    if is_sparse(X):
+        raise TypeError("X is sparse, but columns of categories need dense data. Use X.toarray().")
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else as_array(X, "X")
+    return array if array.ndim == 2 else as_unchecked_matrix(X)  # Which says what is wrong.
 
 
 def _checked(X: Data) -> Rows:
@@ -102,7 +133,7 @@ def _column(X: Data, position: int) -> Any:
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]]:
-    """A list of plain values, and the place in it of each cell, which is -1 if that is missing."""
+    """A list of plain values, and the place in it of each cell, or just outside it if missing."""
     if len(column) > FEW_CELLS and hasattr(column, "factorize"):
         with suppress(TypeError):  # Cells that cannot be hashed are matched as text, below.
             places, values = column.factorize()
@@ -112,6 +143,10 @@ def _factorize(column: Any) -> tuple[Array, list[Any]]:
         values = text.drop_nulls().unique()
         places = text.cast(sys.modules["polars"].Enum(values)).to_physical().cast(int)
         return places.fill_null(-1).to_numpy(), values.to_list()
+    if len(column) > FEW_CELLS and (numbers := np.asarray(column)).dtype.kind in "biuf":
+        distinct = np.unique(numbers)
+        distinct = distinct[~np.isnan(distinct)]
+        return distinct.searchsorted(numbers), list(map(_plain, distinct))
     found: dict[Any, int] = {}
     places = [-1 if is_missing(v) else found.setdefault(_plain(v), len(found)) for v in column]
     return np.array(places, np.intp), list(found)
@@ -143,13 +178,14 @@ def _look_up(places: Array, values: list[Any], codes: dict[Any, int]) -> Floats:
 
 
 def _replace_columns(X: Data, columns: dict[int, Floats]) -> Data:
-    """An array is changed in place, and a frame is not."""
     if not columns:
         return X
     if is_frame(X, "polars"):
         series = sys.modules["polars"].Series
         return X.with_columns(series(X.columns[at], codes) for at, codes in columns.items())
     if isinstance(X, np.ndarray):
+        kept = np.float32 if X.dtype.char == "f" else np.float64
+        X = X.astype(kept if X.dtype.kind in "biuf" else object, order="C")
         for position, codes in columns.items():
             X[:, position] = codes
         return X

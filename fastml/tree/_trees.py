@@ -35,11 +35,14 @@ max_depth : int, optional
     ccp_alpha : float, default=0
         Prune to the subtree with the least impurity plus this much for each leaf.
     monotonic_cst : None
-        Constraints are not supported."""
+        Constraints are not supported.
+    categorical_features : array-like of names, positions or bool, or "from_dtype", optional
+        Columns to split as categories, besides a frame's text and category columns."""
 
 COLUMNS = """\
 categories_ : dict
         For the position of each text or category column, a dict of its values and their codes.
+    is_categorical_ : ndarray of shape (n_features,), or None if `categories_` is empty
     n_outputs_ : int
     n_features_in_, feature_names_in_
         The number of columns, and their names if `X` was a frame."""
@@ -76,6 +79,7 @@ class _DecisionTree(TableEstimator):
     min_impurity_decrease: float = 0.0
     ccp_alpha: float = 0.0
     monotonic_cst: None = None
+    categorical_features: Data = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,7 +98,7 @@ class _DecisionTree(TableEstimator):
     @all_or_nothing
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Grow the tree. Input is checked whatever `check_input` says."""
-        rows = self._learn_rows(X)
+        rows = self._learn_rows(X, self.categorical_features)
         targets = self._learn_targets(y, rows.matrix.shape[0])
         weights = as_weights(sample_weight, len(targets.y))
         rules = rules_for(self, int(np.count_nonzero(weights)), self.n_features_in_)

@@ -6,7 +6,7 @@ out of time says nothing about what a state is worth.
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..primitives import integer_below, uniform, weighted_position
 from ..runtime import Array, Floats, Indices, jit, strategy
@@ -185,7 +185,7 @@ class Recorder(NamedTuple):
         )
 
 
-Agent: TypeAlias = Controller | Predictor | Recorder
+type Agent = Controller | Predictor | Recorder
 
 
 @jit

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from .model import Model, Plan
 from .series import Series
 from .sweeps import Sweeper, affordable_rounds
 
-Method: TypeAlias = Callable[[Bellman, float], Iterator[None]]
+type Method = Callable[[Bellman, float], Iterator[None]]
 """`method(bellman, span)` backs up one guess a step, aiming for that span of T v - v."""
 
 # Steps without a better bound that are put down to chance, once rounding could explain them.

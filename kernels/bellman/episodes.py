@@ -36,7 +36,7 @@ class Tally(NamedTuple):
     terminated: Array
 
     @classmethod
-    def empty(cls, n_episodes: int) -> "Tally":
+    def empty(cls, n_episodes: int) -> Tally:
         return cls(np.zeros(n_episodes), np.zeros(n_episodes, np.int64), np.zeros(n_episodes, bool))
 
 

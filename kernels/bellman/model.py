@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from ..runtime import Array, Floats, Indices, map_tasks, readonly
 from .rows import (
@@ -37,7 +38,7 @@ class Model(NamedTuple):
         rewards: Floats,
         gamma: float,
         inherited_error: float,
-    ) -> "Model":
+    ) -> Model:
         """`inherited_error` bounds each stored row's distance, in 1-norm, from the exact one."""
         longest_row = int(np.diff(rows.starts).max(initial=0))
         can_end = bool((first_pairs[1:] == first_pairs[:-1]).any())
@@ -56,7 +57,7 @@ class Model(NamedTuple):
         owners = owners_from(self.first_pairs)
         return owners if pairs is None else owners[pairs]
 
-    def keeping(self, pairs: Indices) -> "Model":
+    def keeping(self, pairs: Indices) -> Model:
         """The model with only these pairs, one for each live state."""
         return self._replace(
             first_pairs=readonly(starts_from(self.is_live())),
@@ -64,7 +65,7 @@ class Model(NamedTuple):
             rewards=readonly(self.rewards[pairs]),
         )
 
-    def mixing(self, chances: Floats) -> "Model":
+    def mixing(self, chances: Floats) -> Model:
         """The model in which each live state's one pair mixes its present ones by `chances`."""
         n_pairs, live_starts = len(chances), self.first_pairs[np.append(self.is_live(), True)]
         weights = Rows.of(live_starts, np.arange(n_pairs), chances)
@@ -84,8 +85,6 @@ class Model(NamedTuple):
 
 def _product(left: Any, right: Any) -> Rows:
     """Of two CSR matrices, with sorted successors, in steps short enough for Ctrl-C."""
-    from scipy.sparse import vstack  # Slow to import.
-
     n_parts = 1 + right.nnz // ENTRIES_AT_ONCE
     edges = np.arange(n_parts + 1) * left.shape[0] // n_parts
 

@@ -1,9 +1,10 @@
 """Probability distributions as the rows of a CSR matrix: making them, and taking expectations."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
 from ..simd import (
@@ -20,11 +21,6 @@ from ..simd import (
     zeros,
 )
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-R = TypeVar("R")
-
 ROUNDOFF = 2.0**-53
 # From this length on, a row is summed in vectors, in at least this many lanes.
 LONG_ROW, FEWEST_LANES = 12, 4
@@ -38,18 +34,16 @@ class Rows(NamedTuple):
     probabilities: Floats  # float64
 
     @classmethod
-    def of(cls, starts: Array, successors: Array, probabilities: Array) -> "Rows":
+    def of(cls, starts: Array, successors: Array, probabilities: Array) -> Rows:
         arrays = zip((starts, successors, probabilities), ("i8", "i4", "f8"), strict=True)
         return cls(*(readonly(np.ascontiguousarray(array, dtype)) for array, dtype in arrays))
 
-    def as_matrix(self, n_states: int) -> "csr_array":
+    def as_matrix(self, n_states: int) -> csr_array:
         """A SciPy matrix that shares the read-only entries."""
-        from scipy.sparse import csr_array  # Slow to import, and dense models seldom need it.
-
         starts = self.starts.astype(np.int32) if self.starts[-1] < 2**31 else self.starts
         return csr_array((self.probabilities, self.successors, starts), (len(starts) - 1, n_states))
 
-    def merged(self, n_states: int) -> "Rows":
+    def merged(self, n_states: int) -> Rows:
         """A copy in which successors ascend, repeated ones are added up and zeros are dropped."""
         matrix = self.as_matrix(n_states).copy()
         matrix.sum_duplicates()
@@ -114,7 +108,7 @@ def expectations(rows: Rows, values: Floats) -> Floats:
     return out
 
 
-def map_rows(kernel: Callable[..., R], starts: Indices, *arguments: object) -> list[R]:
+def map_rows[R](kernel: Callable[..., R], starts: Indices, *arguments: object) -> list[R]:
     """Call `kernel(start, stop, *arguments)` on blocks of the rows that `starts` delimits."""
     n_rows = len(starts) - 1
     nanoseconds = 2 + 0.5 * int(starts[-1] - starts[0]) / max(n_rows, 1)

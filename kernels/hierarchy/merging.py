@@ -71,7 +71,7 @@ class Clusters(NamedTuple):
     partners: Indices
     costs: Floats
 
-    def select(self, slots: Indices) -> "Clusters":
+    def select(self, slots: Indices) -> Clusters:
         """These slots, in this order. Partners that are left out become UNKNOWN."""
         places = np.full(len(self.rows) + 1, UNKNOWN)
         places[slots] = np.arange(len(slots))
@@ -99,7 +99,7 @@ class Log(NamedTuple):
     searched: Indices
     """By slot: how many steps were done when it last searched."""
 
-    def up_to(self, n_steps: int) -> "Log":
+    def up_to(self, n_steps: int) -> Log:
         return self._replace(
             slots=self.slots[:n_steps],
             sizes=self.sizes[:n_steps],

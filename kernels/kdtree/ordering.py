@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from ..runtime import Floats, Indices, jit, map_blocks
 from ..simd import convert, fetch, gather, iota, minimum, put, store, where, zeros
 from .layout import FANOUT_BITS, Tree
-
-R = TypeVar("R")
 
 # Bounds the workspace.
 QUERIES_A_BATCH = 1 << 20
@@ -63,7 +60,7 @@ def _plan_visits(tree: Tree, queries: Floats, first_row: int) -> Indices:
     return visits
 
 
-def map_queries(
+def map_queries[R](
     task: Callable[[Indices], R], tree: Tree, queries: Floats, nanoseconds_each: float
 ) -> list[R]:
     """Run `task(visits)` on blocks of nearby queries. A visit is a query's ROW and HOME leaf."""

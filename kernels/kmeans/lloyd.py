@@ -34,7 +34,7 @@ class Means(NamedTuple):
     """(clusters, 1). Where it is not positive, the mean is the cluster's centre."""
     means: Floats
 
-    def merged(self, other: "Means") -> "Means":
+    def merged(self, other: Means) -> Means:
         masses = self.masses + other.masses
         between = self.means + (other.means - self.means) * (
             other.masses / np.where(masses > 0, masses, 1)

@@ -15,7 +15,7 @@ class Picks(NamedTuple):
     rows: Indices
     points: Floats
 
-    def merged(self, other: "Picks") -> "Picks":
+    def merged(self, other: Picks) -> Picks:
         both: list[Array] = [np.concatenate(pair) for pair in zip(self[1:], other[1:], strict=True)]
         scores, rows, points = both
         order = np.lexsort((rows, -scores))[: self.wanted]

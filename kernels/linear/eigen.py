@@ -1,13 +1,13 @@
 """The leading eigenpairs of positive semidefinite matrices. Vectors are rows, largest first."""
 
 from contextlib import AbstractContextManager
-from typing import TypeAlias
 
 import numpy as np
+lazy from scipy.linalg import eigh
 
 from ..runtime import Floats, serial_blas
 
-Eigenpairs: TypeAlias = tuple[Floats, Floats]
+type Eigenpairs = tuple[Floats, Floats]
 
 
 def quietly(size: int) -> AbstractContextManager[None]:
@@ -31,8 +31,6 @@ def leading_eigenpairs(matrix: Floats, count: int) -> Eigenpairs:
     size = len(matrix)
     if size < 100 or not 0 < count <= size / 6:
         return all_eigenpairs(matrix)
-    from scipy.linalg import eigh  # Slow to import, and small jobs never ask.
-
     with quietly(size):
         values, vectors = eigh(
             matrix.T, subset_by_index=(size - count, size - 1), check_finite=False

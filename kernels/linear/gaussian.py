@@ -24,7 +24,7 @@ class Gaussians(NamedTuple):
     bias: Floats
 
     @classmethod
-    def of(cls, means: Floats, factors: Floats, offsets: Floats, bias: Floats) -> "Gaussians":
+    def of(cls, means: Floats, factors: Floats, offsets: Floats, bias: Floats) -> Gaussians:
         n_classes, n_features = means.shape
         terms = np.zeros((n_classes, 3, _padded(n_features)))
         terms[:, :, :n_features] = np.stack([means, factors, offsets], axis=1)

@@ -7,7 +7,7 @@ needs the fewest products, but finds only as many copies of a repeated eigenvalu
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ ROUNDING = 1e-15
 STEP_TIME = 40e3  # Nanoseconds of Python.
 
 
-Multiply: TypeAlias = Callable[[Floats], Floats]
+type Multiply = Callable[[Floats], Floats]
 """A block of row vectors times A."""
 
 

@@ -9,7 +9,7 @@ of a square root R, with RᵀR = ZᵀZ, that is found without squaring away the 
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,7 +31,7 @@ SINGLE_FROM = 48  # With fewer columns, float64 products cost little beside the 
 SLAB = 1 << 21
 EPSILON = np.finfo(np.float64).eps
 
-Fold: TypeAlias = Callable[[Callable[[Floats, Floats], Moments]], Moments]
+type Fold = Callable[[Callable[[Floats, Floats], Moments]], Moments]
 """`fold(task)` merges `task(X, weights)` over all the rows, wherever they are."""
 
 

@@ -4,7 +4,7 @@ Each row's products with the vectors are found and then, while the row is in cac
 go in pairs.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,7 +27,7 @@ from ..simd import (
 from .solvers.sparse import Stored, stored_arrays
 from .solvers.tables import add_up
 
-Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
+type Four = tuple[Vector, Vector, Vector, Vector]
 
 DEPTH = 1024  # Rows whose shares are summed in the dtype of the products, the rest being float64.
 

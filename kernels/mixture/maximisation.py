@@ -6,7 +6,7 @@ Sums are float64, and measured from an anchor near each component's mean, so lit
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ NEGLIGIBLE = 1e-20
 # The blocks of one batch hold at most this much in partial sums.
 BATCH_BYTES = 1 << 27
 
-Responsibilities: TypeAlias = Callable[[int, int], Floats]
+type Responsibilities = Callable[[int, int], Floats]
 
 
 class Moments(NamedTuple):
@@ -58,8 +58,8 @@ class Moments(NamedTuple):
     squares: Floats
     """(components, features, features), valid on and above the diagonal; or one row of squares."""
 
-    def merged(self, other: "Moments") -> "Moments":
-        return Moments(*map(np.add, self, other))
+    def merged(self, other: Moments) -> Moments:
+        return Moments(*map(np.add, self, other, strict=True))
 
 
 @jit(inline=True)

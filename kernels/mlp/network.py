@@ -129,7 +129,7 @@ class Network(NamedTuple):
     loss: int
     parameters: Floats
 
-    def slice(self, start: int, stop: int) -> "Network":
+    def slice(self, start: int, stop: int) -> Network:
         """Some consecutive layers as a network of their own, which shares their parameters."""
         layout = lay_out(self.layout.sizes[start : stop + 1], self.layout.dtype)
         at = self.layout.layers[start]["weights_at"]

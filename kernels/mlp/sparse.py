@@ -1,6 +1,6 @@
 """The first layer's sums and gradient when the inputs are sparse."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class SparseRows(NamedTuple):
     values: Floats
 
 
-Inputs: TypeAlias = Floats | SparseRows
+type Inputs = Floats | SparseRows
 
 
 def dense_and_sparse(X: Inputs) -> tuple[Floats, SparseRows | None]:

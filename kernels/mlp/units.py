@@ -1,7 +1,7 @@
 """What hidden units do to their sums: activations, their slopes, and dropout."""
 
 import functools
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ class PlainRectifiers(NamedTuple):
         pass
 
 
-HiddenUnits: TypeAlias = Units | PlainRectifiers
+type HiddenUnits = Units | PlainRectifiers
 
 
 @functools.cache

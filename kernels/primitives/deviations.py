@@ -46,7 +46,7 @@ class Rows(NamedTuple):
     beside: Floats | None = None
     """More columns, in float64, read as if they followed those of `X`."""
 
-    def part(self, rows: slice, X: Floats) -> "Rows":
+    def part(self, rows: slice, X: Floats) -> Rows:
         """These rows, given their values of `X`."""
         beside = None if self.beside is None else self.beside[rows]
         return Rows(X, self.codes[rows], self.weights[rows], self.skip_nan, beside)

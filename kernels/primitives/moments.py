@@ -52,12 +52,12 @@ class Moments(NamedTuple):
         trace = 0 if self.scatter is None else self.scatter.trace()
         return bool(np.isfinite(self.squares.max() + trace))
 
-    def checked(self) -> "Moments":
+    def checked(self) -> Moments:
         if not self.is_finite():
             raise NotFiniteError
         return self
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         """The moments of both sets of rows together."""
         weights, gap = self.weights + other.weights, other.means - self.means
         share = _share(other.weights, weights)
@@ -66,7 +66,7 @@ class Moments(NamedTuple):
         squares = self.squares + other.squares + spread**2
         return Moments(weights, self.means + share * gap, squares, scatter)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """The moments of each column with all classes as one."""
         weights = self.weights.sum(axis=0, keepdims=True)
         origin = np.take_along_axis(self.means, self.weights.argmax(axis=0)[None], axis=0)

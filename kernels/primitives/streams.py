@@ -6,7 +6,7 @@ from ..runtime import Array, Floats, jit
 from ..simd import fetch
 
 
-def new_stream(source: "np.random.RandomState") -> Array:
+def new_stream(source: np.random.RandomState) -> Array:
     """The state of a stream. It belongs to one thread at a time."""
     return source.randint(2**64, size=1, dtype=np.uint64)
 

@@ -7,14 +7,11 @@ alone and the caller adds the stripes in order, so the number of threads never c
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from ..runtime import Floats, Indices, jit, map_tasks, readonly
 from ..runtime.threads import LONGEST_BLOCK, SHORTEST_BLOCK
-
-A = TypeVar("A")
 
 MOST_STRIPES = 16
 ONE_CLASS: Indices = readonly(np.empty(0, np.int32))
@@ -27,7 +24,7 @@ def class_and_weight(codes: Indices, weights: Floats, row: int) -> tuple[int, fl
     return codes[row] if len(codes) else 0, weights[row] if len(weights) else 1.0
 
 
-def accumulate(
+def accumulate[A](
     add_rows: Callable[[A, int, int], object],
     new_accumulator: Callable[[], A],
     n_rows: int,

@@ -2,16 +2,16 @@
 
 import ctypes
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .threads import map_blocks
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Indices = NDArray[np.signedinteger[Any]]
 
 CACHE_LINE = 64
 

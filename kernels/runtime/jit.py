@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, get_args, overload
+from typing import Any, cast, get_args, overload
 
 from numba.core import types
 from numba.core.compiler import Compiler
@@ -12,8 +12,6 @@ from numba.core.registry import CPUDispatcher
 
 from .cache import KernelCache
 from .pipelines import CompactCompiler, InlineCompiler
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Each is set explicitly, because a callee would otherwise inherit it from its first caller.
 OPTIONS = {
@@ -64,10 +62,12 @@ class InlineKernel(Kernel):
 
 
 @overload
-def jit(function: F, /) -> F: ...
+def jit[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def jit(*, inline: bool = False, compact: bool = False) -> Callable[[F], F]: ...
-def jit(
+def jit[F: Callable[..., Any]](
+    *, inline: bool = False, compact: bool = False
+) -> Callable[[F], F]: ...
+def jit[F: Callable[..., Any]](
     function: F | None = None, /, *, inline: bool = False, compact: bool = False
 ) -> F | Callable[[F], F]:
     """Compile `function` on first use, to run without the GIL.
@@ -82,10 +82,11 @@ def jit(
 
 
 def _is_named_tuple(annotation: Any) -> bool:
+    annotation = getattr(annotation, "__value__", annotation)  # What an alias stands for.
     return hasattr(annotation, "_fields") or any(map(_is_named_tuple, get_args(annotation)))
 
 
-def _define(function: F, inline: bool, compact: bool) -> F:
+def _define[F: Callable[..., Any]](function: F, inline: bool, compact: bool) -> F:
     if inline:
         options = dict(INLINE_OPTIONS)
         return cast(F, InlineKernel(function, targetoptions=options, pipeline_class=InlineCompiler))

@@ -7,14 +7,12 @@ kernel is compiled and cached once for each strategy, with its methods inlined.
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba.core import types
 from numba.extending import models, overload_method, register_model, typeof_impl
 
 from .jit import INLINE_OPTIONS
-
-T = TypeVar("T", bound=tuple[Any, ...])
 
 _parameters_by_method: dict[str, list[str]] = {}
 
@@ -28,7 +26,7 @@ class StrategyType(types.NamedTuple):  # type: ignore[misc]
 register_model(StrategyType)(models.TupleModel)
 
 
-def strategy(cls: type[T]) -> type[T]:
+def strategy[T: tuple[Any, ...]](cls: type[T]) -> type[T]:
     """Decorate a NamedTuple class. Make instances in Python; kernels take them or name them."""
 
     def type_of(instance: T, context: Any) -> StrategyType:

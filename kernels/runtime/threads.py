@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-R = TypeVar("R")
+lazy from joblib import cpu_count
 
 # In nanoseconds. Waking a thread costs about as much as the shortest block; the longest keeps
 # Ctrl-C prompt; between the two, a job has enough blocks to balance the load.
@@ -24,7 +24,7 @@ BLOCKS_PER_JOB = 64
 
 _UNCHANGED = nullcontext()
 _limit: ContextVar[int | None] = ContextVar("fastml_threads", default=None)
-_enclosing: "ContextVar[_Job[Any] | None]" = ContextVar("fastml_job", default=None)
+_enclosing: ContextVar[_Job[Any] | None] = ContextVar("fastml_job", default=None)
 
 
 class _Abandoned(BaseException):
@@ -34,8 +34,6 @@ class _Abandoned(BaseException):
 @functools.cache
 def default_thread_count() -> int:
     """The usable cores, capped by `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`."""
-    from joblib import cpu_count  # Slow to import, and small jobs never ask.
-
     settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
     outermost = (setting.split(",")[0].strip() for setting in settings)
     caps = [int(cap) for cap in outermost if cap.isdecimal() and int(cap) > 0]
@@ -61,7 +59,7 @@ def _limited(count: int) -> Iterator[None]:
         _limit.reset(token)
 
 
-def map_blocks(
+def map_blocks[R](
     task: Callable[[int, int], R], n_items: int, nanoseconds_each: float, *, multiple: int = 1
 ) -> list[R]:
     """Return `task(start, stop)` for consecutive blocks that cover `range(n_items)`.
@@ -83,7 +81,7 @@ def map_blocks(
     )
 
 
-def map_tasks(task: Callable[[int], R], n_tasks: int) -> list[R]:
+def map_tasks[R](task: Callable[[int], R], n_tasks: int) -> list[R]:
     """Return `[task(i) for i in range(n_tasks)]`, computed on the pool. Nested jobs run inline."""
     n_helpers = min(thread_count(), n_tasks) - 1 if n_tasks > 1 else 0
     if n_helpers == 0:
@@ -101,7 +99,7 @@ def map_tasks(task: Callable[[int], R], n_tasks: int) -> list[R]:
     return results
 
 
-def map_jobs(job: Callable[[int], R], n_jobs: int) -> list[R]:
+def map_jobs[R](job: Callable[[int], R], n_jobs: int) -> list[R]:
     """`map_tasks` for long jobs that share no output, such as whole fits.
 
     Jobs that would leave threads idle run last, and divide the threads among them. After an error
@@ -113,7 +111,7 @@ def map_jobs(job: Callable[[int], R], n_jobs: int) -> list[R]:
     return [result for wave in waves if wave for result in _run_wave(job, wave, n_threads)]
 
 
-def _run_wave(job: Callable[[int], R], indices: range, n_threads: int) -> list[R]:
+def _run_wave[R](job: Callable[[int], R], indices: range, n_threads: int) -> list[R]:
     n_at_once = min(n_threads, len(indices))
     if n_at_once == 1:
         return [job(indices[position]) for position in _while_wanted(len(indices))]
@@ -134,7 +132,7 @@ def _run_wave(job: Callable[[int], R], indices: range, n_threads: int) -> list[R
     return results
 
 
-def _run_within(n_threads: int, enclosing: "_Job[Any] | None", work: Callable[[], R]) -> R:
+def _run_within[R](n_threads: int, enclosing: _Job[Any] | None, work: Callable[[], R]) -> R:
     """In a context of its own, since Ctrl-C can strike before a `finally` would undo a setting."""
 
     def run() -> R:
@@ -156,7 +154,7 @@ def _while_wanted(count: int) -> Iterator[int]:
         yield index
 
 
-class _Job(Generic[R]):
+class _Job[R]:
     def __init__(self, task: Callable[[int], R], n_tasks: int) -> None:
         self.is_abandoned = False
         self._waiting = [(task, index) for index in reversed(range(n_tasks))]

@@ -1,7 +1,7 @@
 """The vector type, and `instruction`, which turns a few lines of LLVM into a kernel function."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import ir
@@ -11,10 +11,10 @@ from numba.extending import lower_builtin, models, register_model
 
 from ..runtime import REGISTER_BITS
 
-Vector: TypeAlias = Any
+type Vector = Any
 """In annotations: numbers side by side, one a lane. A mask is a vector of booleans."""
 
-Kind: TypeAlias = Any
+type Kind = Any
 """A Numba type."""
 
 I32 = ir.IntType(32)
@@ -151,7 +151,7 @@ def define(
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         code = Emitter(context, builder, signature.return_type)
-        value = emit(code, *map(Operand, signature.args, values))
+        value = emit(code, *map(Operand, signature.args, values, strict=True))
         return context.get_dummy_value() if signature.return_type == types.none else value
 
     infer_global(function, types.Function(Template))

@@ -4,7 +4,7 @@ The caller consumes the tile while it is still in registers (arg-min, threshold,
 activation), so no matrix of products is ever written to memory.
 """
 
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,7 +19,7 @@ from .memory import fetch, load_as
 TILE_ROWS = 6
 TILE_REGISTERS = REGISTER_COUNT // 8
 
-RowStarts: TypeAlias = tuple[int, int, int, int, int, int]
+type RowStarts = tuple[int, int, int, int, int, int]
 
 
 class Accumulator(Protocol):

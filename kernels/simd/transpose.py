@@ -1,7 +1,5 @@
 """Transposed copies, a square of registers at a time. They lay points side by side for the tile."""
 
-from typing import TypeAlias
-
 from llvmlite import ir
 from numba.core import types
 
@@ -11,7 +9,7 @@ from .memory import emit_load, emit_store, fetch, prefetch, put, store
 
 SIDE = 8
 
-Starts: TypeAlias = tuple[int, ...]
+type Starts = tuple[int, ...]
 """Where each of SIDE rows starts."""
 
 

@@ -46,7 +46,7 @@ class Rows:
         self._owners, self._cursor = np.full(capacity, -1), 0
         self._slots = np.full(len(points) if capacity else 0, -1)
 
-    def subset(self, chosen: Indices) -> "Rows":
+    def subset(self, chosen: Indices) -> Rows:
         """It takes over the cache's memory, so this one starts afresh."""
         self._kept = aligned_empty(self._kept.shape, self.gram.dtype)
         self._owners[:] = self._slots[:] = -1

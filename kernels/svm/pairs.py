@@ -183,7 +183,7 @@ def pair_weights(vectors: Any, coefficients: Floats, counts: Indices) -> Floats:
     """Each pair's sum of its vectors times their coefficients."""
     n_classes, stops = len(counts), np.cumsum(counts)
     shares = np.empty((n_classes, n_classes - 1, vectors.shape[1]))
-    for own, members in enumerate(map(slice, stops - counts, stops)):
+    for own, members in enumerate(map(slice, stops - counts, stops, strict=True)):
         shares[own] = coefficients[:, members] @ vectors[members]
     firsts, seconds = np.triu_indices(n_classes, 1)
     return np.asarray(shares[firsts, seconds - 1] + shares[seconds, firsts])

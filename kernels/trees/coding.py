@@ -48,15 +48,15 @@ class Table(NamedTuple):
     @classmethod
     def of(
         cls,
-        coded: "Strip",
+        coded: Strip,
         mean_length: int,
         row_starts: Indices = NO_STARTS,
         row_columns: Indices = NO_COLUMNS,
-    ) -> "Table":
+    ) -> Table:
         arrays = map(readonly, (*_views(coded.codes), coded.columns, coded.levels))
         return cls._make((*arrays, mean_length, readonly(row_starts), readonly(row_columns)))
 
-    def select(self, features: Indices) -> "Table":
+    def select(self, features: Indices) -> Table:
         starts, columns = self.row_starts, self.row_columns
         if len(starts):
             shape = len(starts) - 1, len(self.columns)

@@ -110,7 +110,7 @@ class Scratch(NamedTuple):
     few_amounts: Floats
 
     @classmethod
-    def of(cls, n_rows: int, n_channels: int, n_outputs: int) -> "Scratch":
+    def of(cls, n_rows: int, n_channels: int, n_outputs: int) -> Scratch:
         length, n_words = n_rows + PADDING, n_rows // 64 + PADDING + 2
         cells = max(min(8 * n_rows * n_channels, 1 << 16), n_rows, 64 * n_channels)
         tally = aligned_empty((cells,), np.float64)

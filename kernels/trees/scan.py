@@ -10,7 +10,6 @@ which is the fall in weighted impurity, plus a constant of the node.
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 
@@ -45,7 +44,7 @@ CUTS = 8  # On every CPU, so that sums round alike.
 LEAST_SIDE = 2.0**-52  # As a share of the node's weight: a lighter side is lost in rounding.
 TINY = 1e-300
 
-Span: TypeAlias = tuple[int, int]
+type Span = tuple[int, int]
 
 
 @jit(inline=True)

@@ -4,7 +4,7 @@ A batch of walkers, each a row in a tree, takes one step at a time with no branc
 misses overlap. A leaf steps to itself, and every few steps those that have arrived drop out.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ TREES_BETWEEN_COUNTS = 8
 # Sparse rows are written out a few at a time, in about this many bytes.
 SPREAD_BYTES = 1 << 22
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A read-only dense matrix, or a CSR array that stores no cell twice."""
 
 

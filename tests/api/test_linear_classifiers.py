@@ -55,6 +55,13 @@ def test_separable_classes_without_a_penalty(n_classes):
     assert np.isfinite(model.predict_log_proba(X)).all()
 
 
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_c(alpha, C):
+    X, y = sample(300, 3, 3)
+    expected = LogisticRegression(C=C, l1_ratio=0.5).fit(X, y).coef_
+    assert_allclose(LogisticRegression(alpha=alpha, l1_ratio=0.5).fit(X, y).coef_, expected)
+
+
 def test_collinear_columns_without_a_penalty():
     X, y = sample(300, 3, 3)
     wider = np.c_[X, X[:, 0] - X[:, 1], np.ones(300)]
@@ -280,6 +287,8 @@ def test_threads_change_no_bit(model, form):
     ("model", "message"),
     [
         (LogisticRegression(C=0), "C must be"),
+        (LogisticRegression(alpha=-1), "alpha must be"),
+        (LogisticRegression(alpha=2, C=2), "not both"),
         (LogisticRegression(class_weight={0: 0, 1: 1}), "two classes"),
         (LinearSVC(multi_class="crammer_singer"), "multi_class must be"),
         (LinearSVC("l1", "hinge"), "not supported"),

@@ -102,7 +102,7 @@ def labelled(shape, n_classes):
 @pytest.mark.parametrize("l1_ratio", [0, 0.6])
 def test_logistic_regression(l1_ratio, n_classes, shape, fit_intercept):
     X, dense, y, weights = labelled(shape, n_classes)
-    settings = {"C": 0.3, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept, "tol": 1e-9}
+    settings = {"alpha": 3, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept, "tol": 1e-9}
     settings |= {"class_weight": "balanced", "solver": "saga" if l1_ratio else "newton-cg"}
     model = ours.LogisticRegression(**settings).fit(X, y, weights)
     expected = theirs.LogisticRegression(**settings, max_iter=10**5, random_state=0)

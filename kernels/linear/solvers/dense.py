@@ -4,8 +4,6 @@ However few the columns, no lane is then idle. One pass finds a chunk's scores, 
 while the chunk is in cache.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from ...primitives import Moments
@@ -36,7 +34,7 @@ from .algebra import dot
 from .samples import Samples, weigh
 from .tables import LONGEST_CHUNK, Table, add_up
 
-Three: TypeAlias = tuple[Vector, Vector, Vector]
+type Three = tuple[Vector, Vector, Vector]
 
 PRODUCT = Product()
 CACHED_BYTES, WIDE_CHUNK = 1 << 20, 128  # A chunk is read twice, so wide ones are shorter.

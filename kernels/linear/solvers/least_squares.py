@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from .normal import NormalEquations
 from .regression import Regression, Ridged
 from .wide import RowProducts
 
-Fold: TypeAlias = tuple[Indices, Indices]
+type Fold = tuple[Indices, Indices]
 
 ALWAYS_NORMAL = 100  # Columns.
 WIDEST_LASSO, WIDEST_PATH = 300, 2500
@@ -103,7 +102,7 @@ def _is_partition(folds: Sequence[Fold], n_rows: int) -> bool:
     owners = np.full(n_rows, -1, np.int32)
     for index, (_, test) in enumerate(folds):
         owners[test] = index
-    return (
+    return bool(
         sum(len(test) for _, test in folds) == n_rows
         and owners.min() >= 0
         and all(

@@ -49,7 +49,10 @@ def _factorised(blocks: Floats, floor: Floats, rounding: float) -> Floats:
     for index in range(len(blocks)):
         factor, damping = factors[index], 16 * rounding
         while not _damp(blocks[index], floor, damping, factor) and damping < 1e6:
-            if len(factor) > SMALL_MATRIX and not lapack.dpotrf(factor.T, 1, 0, 1)[1]:
+            if (
+                len(factor) > SMALL_MATRIX
+                and not lapack.dpotrf(factor.T, lower=1, clean=0, overwrite_a=1)[1]
+            ):
                 break
             damping *= 100
     return factors

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...primitives import Moments, float_type, measure
-from ...runtime import Floats, readonly, serial_blas
+from ...runtime import Array, Floats, readonly, serial_blas
 from ..eigen import all_eigenpairs, correlation_eigenpairs, quietly, square_root
 from ..maps import affine_map
 from ..scores import SCORES, score
@@ -35,24 +35,24 @@ def _for_scipy(size: int) -> AbstractContextManager[None]:
     return serial_blas(25 < size <= 2500)
 
 
-def trusted_factor(matrix: Floats, itemsize: int = 8, least: float = 0.0) -> Floats | None:
+def trusted_factor(matrix: Array, itemsize: int = 8, least: float = 0.0) -> Floats | None:
     """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1, if well conditioned.
 
     `least` is a known bound below its eigenvalues.
     """
     with _for_scipy(len(matrix)):
-        factor, failed = lapack.dpotrf(matrix.T, 0, 1, 1)
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=1)
         if not failed and least < TRUSTED[itemsize]:
             least = lapack.dpocon(factor, 1.0)[0]
     return None if failed or least < TRUSTED[itemsize] else factor
 
 
-def solved(factor: Floats, columns: Floats) -> Floats:
+def solved(factor: Array, columns: Array) -> Floats:
     with _for_scipy(len(factor) * (columns.shape[1] > 1)):
         return np.asarray(lapack.dpotrs(factor, columns)[0])
 
 
-def inverted(factor: Floats) -> Floats:
+def inverted(factor: Array) -> Floats:
     with _for_scipy(len(factor)):
         return np.asarray(lapack.dtrtri(factor)[0])
 
@@ -82,7 +82,7 @@ class NormalEquations:
         self._adopt(moments)
 
     @classmethod
-    def of_rows(cls, rows: Regression, may_round: bool = False) -> "NormalEquations":
+    def of_rows(cls, rows: Regression, may_round: bool = False) -> NormalEquations:
         """With `may_round`, float32 rows are multiplied in float32 unless that is too coarse."""
         is_single = may_round and rows.is_dense and rows.X.shape[1] > NARROW
         products = float_type(rows.X) if is_single else np.dtype(np.float64)

@@ -27,13 +27,13 @@ class Penalty(NamedTuple):
     def value(self, coefs: Floats) -> float:
         return float((abs(coefs) * self.l1 + coefs * coefs * (self.l2 / 2)).sum())
 
-    def times(self, strength: float) -> "Penalty":
+    def times(self, strength: float) -> Penalty:
         return Penalty(self.l1 * strength, self.l2 * strength, self.floors, self.ceilings)
 
-    def take(self, columns: Indices) -> "Penalty":
+    def take(self, columns: Indices) -> Penalty:
         return Penalty(*(part[columns] for part in self))
 
-    def with_intercept(self, l1: float = 0.0, l2: float = 0.0) -> "Penalty":
+    def with_intercept(self, l1: float = 0.0, l2: float = 0.0) -> Penalty:
         """The same, for one more column."""
         extras = l1, l2, -math.inf, math.inf
         return Penalty(*(np.concatenate([a, [b]]) for a, b in zip(self, extras, strict=True)))

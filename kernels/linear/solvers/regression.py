@@ -1,7 +1,7 @@
 """The data of a least-squares problem, and its moments."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,8 +11,6 @@ from ...runtime import Floats, Indices, map_blocks, readonly, serial_blas
 from .dense import DenseTable
 from .sparse import SparseTable
 from .tables import Table
-
-R = TypeVar("R")
 
 BLOCK = 1 << 16  # Elements of a product that exist at once on each thread.
 
@@ -42,7 +40,7 @@ class Regression(NamedTuple):
     def row_weights(self) -> Floats:
         return self.weights if len(self.weights) else np.ones(len(self.Y))
 
-    def take(self, rows: Indices | slice) -> "Regression":
+    def take(self, rows: Indices | slice) -> Regression:
         X = self.X[rows] if isinstance(rows, slice) else take_rows(self.X, rows)
         weights = self.weights[rows] if len(self.weights) else self.weights
         return Regression(
@@ -71,7 +69,7 @@ class Regression(NamedTuple):
         totals = np.full_like(means, table.total_weight)
         return Moments(totals, means, scatter.diagonal()[None], scatter).checked()
 
-    def map_products(
+    def map_products[R](
         self, centre: Floats, matrix: Floats, use: Callable[[slice, Floats], R]
     ) -> list[R]:
         """`use(rows, (X[rows] - centre) @ matrix)` for blocks that cover the rows, in order."""

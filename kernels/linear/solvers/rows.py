@@ -3,7 +3,7 @@
 Solvers that visit rows in a random order are written once, over these two kinds of rows.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,7 +124,7 @@ class SparseRows(NamedTuple):
             put(lags, at, fma(after - before, mass, fetch(lags, at)))
 
 
-Rows: TypeAlias = DenseRows | SparseRows
+type Rows = DenseRows | SparseRows
 
 
 def as_rows(X: Any) -> tuple[Rows, float]:

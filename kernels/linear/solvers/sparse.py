@@ -5,7 +5,7 @@ centred.
 """
 
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from ...simd import copy_transposed, fetch, fma, lanes, load, put, splat, store
 from .samples import Samples, weigh
 from .tables import Table, add_up
 
-Stored: TypeAlias = tuple[Floats, Indices, Indices]
+type Stored = tuple[Floats, Indices, Indices]
 """The values, columns and row starts of a CSR array."""
 
 OUTPUT_MULTIPLE = 8

@@ -7,7 +7,7 @@ is none. Its rows come in chunks of equal length.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ...primitives.stripes import accumulate
 from ...runtime import Floats, Indices, aligned_empty, jit
 from .samples import Samples
 
-RowWeights: TypeAlias = Callable[[slice], Floats]
+type RowWeights = Callable[[slice], Floats]
 """For a slice of chunks, some sets of weights, as (n_sets, n_chunks, length)."""
 
 LONGEST_CHUNK = 320  # Not a power of two, so that columns do not compete for cache sets.

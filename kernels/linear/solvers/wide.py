@@ -82,7 +82,7 @@ class RowProducts:
         return np.add(update, kernel, out=update), float(size)
 
     @cached_property
-    def _exact(self) -> "RowProducts":
+    def _exact(self) -> RowProducts:
         return RowProducts(self._rows, self._weights)
 
     def _factor(self, alpha: float) -> tuple[Floats | None, float]:
