@@ -169,3 +169,20 @@ def test_a_float32_lasso_is_as_good_as_float64(gap):
     y = (X[:, 0] - X[:, 1]) / gap
     single, double = (Lasso(1e-3 * gap).fit(X.astype(dtype), y) for dtype in "fd")
     assert_allclose(single.coef_, double.coef_, atol=1e-4 / gap)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_wide_tables_of_dependent_rows_get_the_least_norm(seed):
+    random = np.random.default_rng(seed)
+    n_rows, width = random.integers([20, 101], [120, 500])
+    X = random.normal(0.5, 1, (n_rows, width))[random.integers(n_rows, size=n_rows)]
+    y = random.normal(size=n_rows)
+    expected = np.linalg.pinv(X - X.mean(axis=0), 1e-11) @ (y - y.mean())
+    assert_allclose(LinearRegression().fit(X, y).coef_, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("spread", [30, 300, 1000, 10_000])
+def test_one_large_column_does_not_drown_a_wide_float32_table(spread):
+    X, y = (normal(57, 284) * np.r_[spread, np.ones(283)]).astype("f4"), normal(57, seed=1)
+    expected = Ridge().fit(X.astype("f8"), y).predict(X)
+    assert_allclose(Ridge().fit(X, y).predict(X), expected, atol=1e-3)

@@ -105,7 +105,7 @@ def test_what_sparse_data_cannot_do_is_named():
         RandomForestClassifier(oob_importances=True).fit(X, y)
     with pytest.raises(ValueError, match="NaN or infinity at row 0, column 0"):
         DecisionTreeClassifier().fit(X * np.nan, y)
-    with pytest.raises(TypeError, match="fitted to a frame with categories"):
+    with pytest.raises(TypeError, match="categories need dense data"):
         DecisionTreeClassifier().fit(pd.DataFrame({0: list("abab")}), y).predict(X[:, :1])
     X.indices[2] = 4
     with pytest.raises(ValueError, match="not a valid sparse matrix"):

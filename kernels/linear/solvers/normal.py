@@ -35,16 +35,16 @@ def _for_scipy(size: int) -> AbstractContextManager[None]:
     return serial_blas(25 < size <= 2500)
 
 
-def trusted_factor(matrix: Array, itemsize: int = 8, least: float = 0.0) -> Floats | None:
-    """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1, if well conditioned.
+def trusted_factor(matrix: Array, floor: float, least: float = 0.0) -> Floats | None:
+    """Cholesky's factor, for `solved`, of a matrix with a diagonal near 1.
 
-    `least` is a known bound below its eigenvalues.
+    It is None if an eigenvalue may be under `floor`. `least` is a known bound below them all.
     """
     with _for_scipy(len(matrix)):
         factor, failed = lapack.dpotrf(matrix.T, overwrite_a=1)
-        if not failed and least < TRUSTED[itemsize]:
+        if not failed and least < floor:
             least = lapack.dpocon(factor, 1.0)[0]
-    return None if failed or least < TRUSTED[itemsize] else factor
+    return None if failed or least < floor else factor
 
 
 def solved(factor: Array, columns: Array) -> Floats:
@@ -110,7 +110,7 @@ class NormalEquations:
         matrix = self.gram * scales
         matrix *= scales[:, None]
         matrix.flat[:: len(matrix) + 1] = 1
-        return scales, trusted_factor(matrix, self._itemsize, (l2 * scales * scales).min())
+        return scales, trusted_factor(matrix, TRUSTED[self._itemsize], (l2 * scales * scales).min())
 
     def _measure_exactly(self) -> None:
         assert self._rows is not None

@@ -11,7 +11,7 @@ import numpy as np
 from ...primitives import centred
 from ...runtime import Floats, readonly, serial_blas
 from .newton import newton
-from .normal import inverted, trusted_factor
+from .normal import TRUSTED, inverted, trusted_factor
 from .penalties import elastic_net
 from .regression import make_table
 from .risk import Risk
@@ -42,7 +42,7 @@ def start_in_span(
     size = products.trace() or 1.0
     products /= size
     products.flat[:: n_rows + 1] += JITTER
-    if (factor := trusted_factor(products)) is None:
+    if (factor := trusted_factor(products, TRUSTED[8])) is None:
         return start
     weights, has_intercept = (
         readonly(table.weights[:n_rows].astype(np.float64)),

@@ -20,6 +20,8 @@ from .row_products import row_products
 from .sparse import SparseTable
 
 FEW_ALPHAS = 5  # An inverse for each is then cheaper than eigenvectors for all.
+SINGLE_CONDITION = 1e-4  # The least eigenvalue over the largest, for float32 products.
+SVD_ERROR = 4e-15  # Of a singular value, over the largest and the root of the longer side.
 
 
 def _singular_values(kernel: Floats, size: float, basis: Floats) -> Floats:
@@ -90,7 +92,11 @@ class RowProducts:
         kernel, size = self._kernel
         matrix = kernel / (size + alpha)
         matrix.flat[:: len(matrix) + 1] += alpha / (size + alpha)
-        return trusted_factor(matrix, self._dtype.itemsize, alpha / (size + alpha)), size + alpha
+        floor = TRUSTED[8]
+        if self._dtype == np.float32:
+            # Rounding follows the largest eigenvalue, near Σλ² / Σλ, which one large column sets.
+            floor = SINGLE_CONDITION * float(np.vdot(matrix, matrix)) / len(matrix)
+        return trusted_factor(matrix, floor, alpha / (size + alpha)), size + alpha
 
     def _completed(self, scaled: Floats) -> Floats:
         """All coefficients, a row for each column of `scaled`, which has those for Z."""
@@ -126,7 +132,7 @@ class RowProducts:
             return np.where(values > 1e-13 * values[0], values, 0), self._projected(vectors.T), None
         left, spreads, right = np.linalg.svd(self._projected(self._Z), full_matrices=False)
         noise = self._rounding * np.linalg.norm(right * self._sizes(), axis=1)
-        is_kept = spreads > 2 * noise + 1e-15 * spreads[0]
+        is_kept = spreads > 2 * noise + SVD_ERROR * np.sqrt(max(self._Z.shape)) * spreads[0]
         return (spreads * is_kept) ** 2, self._projected(left), right.T * spreads
 
     def _sizes(self) -> Floats:
