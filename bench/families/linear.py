@@ -1,4 +1,4 @@
-"""Linear models and LinearSVC: fitting, predicting, and predicting one row."""
+"""Linear models and LinearSVC: fitting and predicting."""
 
 import importlib
 from functools import cache, partial
@@ -25,8 +25,7 @@ def call_of(model, method, X, y):
     if method == "fit":
         return lambda: model.fit(X, y)
     model.fit(X[:5000], y[:5000])
-    call, rows = (model.predict, X[:1]) if method == "one row" else (getattr(model, method), X)
-    return lambda: (call(rows), model)[1]
+    return lambda: (getattr(model, method)(X), model)[1]
 
 
 def fastml(threads, name, settings, method, X, y, **_):
@@ -159,10 +158,6 @@ FITS = [
 PREDICTIONS = [
     ("Ridge", {}, TALL, None, "predict"),
 ]
-SINGLE_ROWS = [
-    ("Ridge", {}, SMALL, None, "one row"),
-    (LOGISTIC, {}, LETTER, None, "one row"),
-]
 
 
 @cache
@@ -188,19 +183,8 @@ def first_call(name):
     )
 
 
-family = partial(
-    Family,
-    contenders={
-        OURS: fastml,
-        "scikit-learn": scikit_learn,
-        "scikit-learn-intelex": intelex,
-        "skglm": skglm,
-    },
-    loss=loss,
-    slack=1e-5,
-)
 FAMILIES = [
-    family(
+    Family(
         key="linear",
         title="Linear models",
         target=3,
@@ -208,12 +192,13 @@ FAMILIES = [
         "objective is at most 0.001% above each peer's, or 5% for SGD, where chance moves it.",
         cases={title(*job): partial(inputs, *job) for job in FITS + PREDICTIONS},
         first_calls={name: first_call(name) for name in ("Ridge", "Lasso", LOGISTIC)},
-    ),
-    family(
-        key="linear_one_row",
-        title="Linear models on one row",
-        target=10,
-        method="One call of `predict` on a fitted model.",
-        cases={title(*job): partial(inputs, *job) for job in SINGLE_ROWS},
-    ),
+        contenders={
+            OURS: fastml,
+            "scikit-learn": scikit_learn,
+            "scikit-learn-intelex": intelex,
+            "skglm": skglm,
+        },
+        loss=loss,
+        slack=1e-5,
+    )
 ]

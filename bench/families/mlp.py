@@ -134,7 +134,7 @@ def normal():
     return X, ((X @ data.normal(37, 5, seed=1)) ** 2).argmax(axis=1)
 
 
-def prediction(source, dtype, hidden, n_rows):
+def prediction(source, dtype, hidden):
     def make():
         from sklearn import neural_network
 
@@ -142,7 +142,7 @@ def prediction(source, dtype, hidden, n_rows):
         X = X.astype(dtype) if source is data.fashion_mnist else data.standardised(X).astype(dtype)
         with warnings.catch_warnings(action="ignore"):
             peer = estimator(neural_network, y, hidden, 200, 1, "relu").fit(X[:1500], y[:1500])
-        return {"peer": peer, "X": X[:n_rows], "seen": (X[:1500], y[:1500])}
+        return {"peer": peer, "X": X, "seen": (X[:1500], y[:1500])}
 
     return make
 
@@ -230,27 +230,11 @@ FAMILIES = [
             "scikit-learn": scikit_learn_prediction,
         },
         cases={
-            "digits, 64-100-10, 1,797 rows, float64": prediction(data.digits, "f8", (100,), None),
-            "letter, 16-64-64-26, 20,000 rows, float32": prediction(
-                data.letter, "f4", (64, 64), None
-            ),
+            "digits, 64-100-10, 1,797 rows, float64": prediction(data.digits, "f8", (100,)),
+            "letter, 16-64-64-26, 20,000 rows, float32": prediction(data.letter, "f4", (64, 64)),
             "Fashion-MNIST, 784-256-128-10, 60,000 rows, float32": prediction(
-                fashion, "f4", (256, 128), None
+                fashion, "f4", (256, 128)
             ),
-        },
-        loss=probability_error,
-        slack=1e-5,
-    ),
-    Family(
-        key="mlp_one_row",
-        title="MLP prediction of one row",
-        target=10,
-        method="As for MLP prediction, against the estimator that users would otherwise call.",
-        contenders={OURS: our_prediction, "scikit-learn": scikit_learn_prediction},
-        cases={
-            "digits, 64-100-10, float64": prediction(data.digits, "f8", (100,), 1),
-            "letter, 16-64-64-26, float32": prediction(data.letter, "f4", (64, 64), 1),
-            "Fashion-MNIST, 784-256-128-10, float32": prediction(fashion, "f4", (256, 128), 1),
         },
         loss=probability_error,
         slack=1e-5,

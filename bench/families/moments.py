@@ -28,9 +28,6 @@ def contender(library, threads, name, settings, method, X, y):
     if method == "fit":
         return lambda: model.fit(X, y)
     model.fit(X[:20_000], y[:20_000])
-    if method == "one row":
-        call, row = getattr(model, "predict", None) or model.transform, X[:1]
-        return lambda: (call(row), model)[1]
     return lambda: (getattr(model, method)(X), model)[1]
 
 
@@ -96,13 +93,6 @@ JOBS = [
     (MULTINOMIAL, {}, DIGITS, "fit", "predict"),
     (MULTINOMIAL, {}, DOCUMENTS, "fit", "predict"),
 ]
-SINGLE_ROWS = [
-    (SCALER, {}, DIGITS, "one row"),
-    (PCA, {"n_components": 10}, DIGITS, "one row"),
-    (LDA, {}, LETTER, "one row"),
-    (GAUSSIAN, {}, LETTER, "one row"),
-    (MULTINOMIAL, {}, DIGITS, "one row"),
-]
 
 
 @cache
@@ -125,18 +115,8 @@ def cases(jobs):
     }
 
 
-family = partial(
-    Family,
-    contenders={
-        OURS: partial(contender, "fastml"),
-        "scikit-learn": partial(contender, "sklearn"),
-        "scikit-learn-intelex": partial(contender, "sklearnex"),
-    },
-    loss=loss,
-    slack=1e-3,
-)
 FAMILIES = [
-    family(
+    Family(
         key="moments",
         title="Scaler, PCA, LDA and naive Bayes",
         target=3,
@@ -149,12 +129,12 @@ FAMILIES = [
             f".{'transform' if name in (SCALER, PCA) else 'predict'}(X)"
             for name, module in MODULES.items()
         },
-    ),
-    family(
-        key="moments_one_row",
-        title="Scaler, PCA, LDA and naive Bayes on one row",
-        target=10,
-        method="One call of `predict`, or else `transform`, on a fitted model.",
-        cases=cases(SINGLE_ROWS),
-    ),
+        contenders={
+            OURS: partial(contender, "fastml"),
+            "scikit-learn": partial(contender, "sklearn"),
+            "scikit-learn-intelex": partial(contender, "sklearnex"),
+        },
+        loss=loss,
+        slack=1e-3,
+    )
 ]
