@@ -1,4 +1,4 @@
-# Each target makes the virtual environment it needs. Only Python 3.15 and make are assumed.
+# Each target makes the virtual environment it needs. Only Python 3.14+ and make are assumed.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

@@ -25,7 +25,7 @@ def draw() -> None:
     for row, (_, ratios) in enumerate(families):
         colours = np.where(np.array(ratios) < 1, LOSS, WIN)
         ax.scatter(ratios, [row] * len(ratios), 24, colours, alpha=0.55, linewidths=0)
-        ax.scatter(geometric_mean(ratios), row, 150, INK, "|")
+        ax.scatter(geometric_mean(ratios), row, 150, INK, marker="|")
     ax.axvline(1, color=INK, linewidth=0.8)
     ax.set(xscale="log", ylim=(-0.7, len(families) - 0.3))
     ax.set_xlabel("The fastest peer's time over ours: a dot for each case, a bar for their mean")

@@ -9,7 +9,7 @@ from bench import chart, report
 from bench.families import FAMILIES
 
 timings = defaultdict(lambda: defaultdict(dict))
-not_installed = defaultdict(set)
+absences = defaultdict(lambda: defaultdict(set))
 incomplete = set()
 
 
@@ -32,16 +32,19 @@ def pytest_deselected(items):
 def pytest_runtest_logreport(report):
     if report.failed:
         incomplete.add(family_of(report.nodeid))
-    elif report.skipped and (
-        found := re.search(r"[\w-]+(?= is not installed)|(?<=import ')\w+", report.longrepr[2])
-    ):
-        not_installed[family_of(report.nodeid)].add(found[0])
+    elif report.skipped:
+        reason, absent = report.longrepr[2], absences[family_of(report.nodeid)]
+        if found := re.search(r"[\w-]+(?= is not installed)|(?<=import ')\w+", reason):
+            absent["Skipped, as not installed"].add(found[0])
+        elif found := re.search(r"[\w-]+(?= fails to start)", reason):
+            model = re.search(r": (\w+)", report.nodeid)[1]
+            absent[f"Where {found[0]} fails to start beside this scikit-learn"].add(model)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, exitstatus):
     sections = {
-        family.key: report.family_section(family, timings[family.key], not_installed[family.key])
+        family.key: report.family_section(family, timings[family.key], absences[family.key])
         for family in FAMILIES
         if family.key in timings
     }

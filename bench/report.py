@@ -59,7 +59,7 @@ def hardware(peers: list[str]) -> str:
     )
 
 
-def family_section(family: Family, timings: Timings, not_installed: set[str]) -> str:
+def family_section(family: Family, timings: Timings, absences: dict[str, set[str]]) -> str:
     rows, ratios = [], []
     for case, seconds in timings.items():
         peers = {name: time for name, time in seconds.items() if name != OURS}
@@ -79,8 +79,7 @@ def family_section(family: Family, timings: Timings, not_installed: set[str]) ->
         )
     header = ["Case", "fastml", "Fastest peer", "Its time", "Ratio", "To scikit-learn"]
     parts += [table(header, rows), hardware(list(family.contenders))]
-    if not_installed:
-        parts.append(f"Skipped, as not installed: {', '.join(sorted(not_installed))}.")
+    parts += [f"{reason}: {', '.join(sorted(names))}." for reason, names in absences.items()]
     return "\n\n".join(parts)
 
 

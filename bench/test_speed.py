@@ -79,6 +79,10 @@ def test_speed(record, family, case, name):
             call = family.contenders[name](threads, **inputs)
         except ModuleNotFoundError as error:
             pytest.skip(f"{error.name} is not installed")
+        except ImportError, TypeError:
+            if name != "scikit-learn-intelex":  # It leans on scikit-learn's private parts.
+                raise
+            pytest.skip(f"{name} fails to start")
         if call is not None:
             trials.append(trial(call, threads))
     if not trials:

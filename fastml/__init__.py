@@ -1,48 +1,8 @@
 """Classical machine learning in pure Python, on vectorised Numba kernels."""
 
-lazy from . import (
-    cluster,
-    decomposition,
-    discriminant_analysis,
-    distributed,
-    ensemble,
-    linear_model,
-    mdp,
-    metrics,
-    mixture,
-    model_selection,
-    naive_bayes,
-    neighbors,
-    neural_network,
-    plot,
-    preprocessing,
-    risk,
-    semi_supervised,
-    svm,
-    tree,
-)
-lazy from ._core.parallel import threads
+import lazy_loader
 
 __version__ = "0.1.0"
-__all__ = [
-    "cluster",
-    "decomposition",
-    "discriminant_analysis",
-    "distributed",
-    "ensemble",
-    "linear_model",
-    "mdp",
-    "metrics",
-    "mixture",
-    "model_selection",
-    "naive_bayes",
-    "neighbors",
-    "neural_network",
-    "plot",
-    "preprocessing",
-    "risk",
-    "semi_supervised",
-    "svm",
-    "threads",
-    "tree",
-]
+
+# The names are in __init__.pyi, and each is imported when first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

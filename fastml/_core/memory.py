@@ -1,7 +1,5 @@
 """Refusing a job that cannot fit, before the system starts to swap or kills the process."""
 
-lazy import psutil
-
 ALWAYS_FITS = 1 << 28
 
 
@@ -9,6 +7,8 @@ def require_memory(n_bytes: int, purpose: str) -> None:
     """Raise `MemoryError`, with the size, if `purpose` needs more than is available."""
     if n_bytes <= ALWAYS_FITS:
         return
+    import psutil  # Small jobs skip the import.
+
     available = psutil.virtual_memory().available
     if n_bytes > available:
         raise MemoryError(

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-lazy from sklearn.exceptions import ConvergenceWarning
-lazy from tqdm.auto import tqdm
 
 PACKAGE = str(Path(__file__).parents[1])
 VERBOSITY = int, np.integer, np.bool_, type(None)
@@ -22,6 +20,8 @@ def progress(verbose: object, total: int | None, title: str) -> Iterator[Callabl
     if not verbose:
         yield lambda steps=1, **figures: None
         return
+    from tqdm.auto import tqdm  # Quiet runs skip the import.
+
     with tqdm(total=total, desc=title) as bar:
 
         def advance(steps: int = 1, **figures: float) -> None:
@@ -33,6 +33,8 @@ def progress(verbose: object, total: int | None, title: str) -> Iterator[Callabl
 
 def warn_not_converged(message: str) -> None:
     """Issue scikit-learn's `ConvergenceWarning`, which users already filter on."""
+    from sklearn.exceptions import ConvergenceWarning  # Slow to import, and seldom needed.
+
     warn(message, ConvergenceWarning)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-lazy from scipy.sparse import csr_array
 
 from fastml.kernels import primitives, runtime
 
@@ -36,6 +35,8 @@ def as_dense_or_csr(
 
 def _share(matrix: Any, name: str, dtype: DTypeLike | None) -> Any:
     """A CSR array over the same indices. SciPy's constructor can outlast a small prediction."""
+    from scipy.sparse import csr_array  # Slow to import, and dense data does not need it.
+
     csr = csr_array.__new__(csr_array)
     vars(csr).update(vars(matrix), data=as_floats(matrix.data, name, dtype=dtype))
     csr.has_canonical_format = True
@@ -43,6 +44,8 @@ def _share(matrix: Any, name: str, dtype: DTypeLike | None) -> Any:
 
 
 def _rebuild(matrix: Any, name: str, dtype: DTypeLike | None) -> Any:
+    from scipy.sparse import csr_array
+
     given = as_csr(matrix, name)
     indices, starts = map(np.ascontiguousarray, (given.indices[: given.nnz], given.indptr))
     if len(indices) and not 0 <= indices.min() <= indices.max() < given.shape[1]:

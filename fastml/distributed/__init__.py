@@ -1,7 +1,5 @@
 """Estimators that fit on Dask arrays and frames. They need the `dask` extra."""
 
-lazy from ._clustering import GaussianMixture, KMeans
-lazy from ._moments import PCA, Ridge, StandardScaler
-lazy from ._neighbors import NearestNeighbors
+import lazy_loader
 
-__all__ = ["PCA", "GaussianMixture", "KMeans", "NearestNeighbors", "Ridge", "StandardScaler"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,7 +11,6 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-lazy import dask.dataframe as dd
 
 from fastml._core.gate import Data, as_array, as_floats, is_lazy
 from fastml.kernels import runtime
@@ -108,6 +107,8 @@ def merge_tree(merge: Callable[..., Any], parts: list[Any]) -> list[Any]:
 def stack(blocks: list[Any], lengths: tuple[float, ...], like: Any) -> Any:
     """The lazy array, or frame, whose blocks of rows resemble `like`."""
     if isinstance(like, pd.DataFrame):
+        import dask.dataframe as dd  # Slow to import.
+
         return dd.from_delayed(blocks, like.iloc[:0])
     pieces = zip(blocks, lengths, strict=True)
     return da.concatenate(

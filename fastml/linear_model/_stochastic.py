@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-lazy from sklearn.model_selection import train_test_split
 
 from fastml._core.gate import Data, Floats, Indices, as_unchecked_matrix, check_finite, is_sparse
 from fastml._core.parameters import (
@@ -240,6 +239,8 @@ class StochasticModel(LinearModel):
         self, X: Any, labels: Any, order: Indices, random: np.random.RandomState
     ) -> tuple[Indices, Callable[[Floats, Any], float]]:
         """The rows left for training, and a function that scores coefficients on the rest."""
+        from sklearn.model_selection import train_test_split  # Slow to import.
+
         share = check_real("validation_fraction", self.validation_fraction, above=0, below=1)
         strata = labels.targets[order] if labels.positive >= 0 else None
         train, test = train_test_split(order, test_size=share, random_state=random, stratify=strata)

@@ -1,29 +1,6 @@
 """Markov decision processes: planning with proven error bounds, and tabular learning."""
 
-# Lazily, since only the learners need scikit-learn.
-lazy from ._learning import QLearning, Sarsa, TemporalDifference
-lazy from ._model import MDP
-lazy from ._planning import (
-    backward_induction,
-    evaluate_policy,
-    policy_iteration,
-    solve,
-    value_iteration,
-)
-lazy from ._simulation import Episodes, simulate
-lazy from ._solution import Solution
+import lazy_loader
 
-__all__ = [
-    "MDP",
-    "Episodes",
-    "QLearning",
-    "Sarsa",
-    "Solution",
-    "TemporalDifference",
-    "backward_induction",
-    "evaluate_policy",
-    "policy_iteration",
-    "simulate",
-    "solve",
-    "value_iteration",
-]
+# The names are in __init__.pyi. Only the learners import scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

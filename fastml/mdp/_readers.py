@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy import sparse
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, is_sparse
 from fastml._core.sparse import as_csr
@@ -135,6 +134,8 @@ def interleave(matrices: Data, name: str) -> Any:
         if stack.ndim != 3 or stack.shape[1] != stack.shape[2]:
             raise ValueError(f"{name} must have shape (A, S, S); got shape {stack.shape}.")
         return stack.transpose(1, 0, 2)
+    from scipy import sparse
+
     blocks = [
         as_csr(block if is_sparse(block) else sparse.coo_array(as_floats(block, name)), name)
         for block in matrices

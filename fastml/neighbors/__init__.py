@@ -1,19 +1,6 @@
 """Exact nearest neighbours: search, classification and regression."""
 
-# Lazily, so that KDTree does not pay for importing scikit-learn.
-lazy from ._condensed import CondensedNeighborsClassifier
-lazy from ._kdtree import KDTree
-lazy from ._selection import KNeighborsClassifierCV, KNeighborsRegressorCV
-lazy from ._supervised import KNeighborsClassifier, KNeighborsRegressor
-lazy from ._unsupervised import NearestNeighbors, kneighbors_graph
+import lazy_loader
 
-__all__ = [
-    "CondensedNeighborsClassifier",
-    "KDTree",
-    "KNeighborsClassifier",
-    "KNeighborsClassifierCV",
-    "KNeighborsRegressor",
-    "KNeighborsRegressorCV",
-    "NearestNeighbors",
-    "kneighbors_graph",
-]
+# Lazily, so that KDTree does not pay for importing scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,6 @@
 """Choosing the points that shape a 1-nearest-neighbour class boundary."""
 
 import numpy as np
-lazy from scipy.spatial import Delaunay
 
 from fastml._core.gate import Floats, Indices
 from fastml._search.indexes import make_index
@@ -63,6 +62,8 @@ def _in_own_span(X: Floats) -> Floats:
 
 def _triangulate(points: Floats) -> tuple[Indices, Indices]:
     """The Delaunay simplices, and each point that is in none together with its nearest vertex."""
+    from scipy.spatial import Delaunay  # Hart's rule skips the import.
+
     n, n_axes = points.shape
     if n_axes == 1:
         order = np.argsort(points[:, 0], kind="stable")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-lazy from scipy.sparse import csr_matrix
 
 from fastml._core.gate import Array, Data, Floats, Indices, as_floats, locate
 from fastml._core.parameters import check_choice
@@ -39,5 +38,7 @@ def as_graph(
     starts: Indices, indices: Indices, values: Floats | None, n_points: int, dtype: DTypeLike
 ) -> Any:
     """A CSR matrix of `values`, or of ones."""
+    from scipy.sparse import csr_matrix  # Plain searches skip the import.
+
     entries = np.ones(indices.size, dtype) if values is None else values.astype(dtype, copy=False)
     return csr_matrix((entries.ravel(), indices.ravel(), starts), (len(starts) - 1, n_points))

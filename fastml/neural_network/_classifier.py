@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
-lazy from scipy import special
 
 from fastml._core.gate import Array, Data, Floats
 from fastml._core.labels import as_labels, encode_labels, weigh_classes
@@ -119,6 +118,8 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         -------
         ndarray of shape (n_samples, n_classes)
         """
+        from scipy import special
+
         scores = self._scores(*self._read(X, is_new=False))
         if self.out_activation_ == "softmax" or len(self.classes_) == 1:
             return special.log_softmax(scores, axis=1)

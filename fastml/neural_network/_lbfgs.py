@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-lazy from scipy import optimize
 
 from fastml._core.gate import Floats
 from fastml.kernels import mlp
@@ -51,6 +50,8 @@ class Objective:
 @np.errstate(over="ignore", invalid="ignore")  # A line search may try absurd steps.
 def minimise(run: Run, job: Job) -> None:
     """The network must be float64: a line search needs the loss to more digits than float32 has."""
+    from scipy import optimize
+
     settings, (layout, _, _, parameters) = job.settings, run.network
     objective = Objective(run.network, job)
     has_stalled = False

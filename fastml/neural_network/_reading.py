@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-lazy from sklearn.model_selection import train_test_split
 
 from fastml._core.errors import blaming
 from fastml._core.gate import Array, Data, as_weights, is_sparse
@@ -123,6 +122,8 @@ def hold_out(
     data: Dataset, coding: Coding, fraction: float, random: np.random.RandomState
 ) -> tuple[Dataset, Dataset]:
     """Training and validation rows. As in scikit-learn, only two classes are stratified."""
+    from sklearn.model_selection import train_test_split  # Slow to import.
+
     n_held = math.ceil(fraction * len(data.rows))
     if not 2 <= n_held < len(data.rows):
         raise ValueError(

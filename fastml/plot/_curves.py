@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-lazy from fastml.model_selection import Selection
+from fastml.model_selection import Selection
 
 from ._style import AS_TEXT, axes_or_new, fitted_attribute, name_axes
 

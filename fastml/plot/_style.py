@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-lazy from matplotlib import pyplot
 
 from fastml._core.gate import Floats
 
@@ -19,6 +18,8 @@ MOST_LEGEND_ENTRIES = 20
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
+    from matplotlib import pyplot  # It chooses a backend, which a caller's own axes do not need.
+
     return pyplot.subplots(layout="constrained")[1]
 
 

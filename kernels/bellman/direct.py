@@ -3,8 +3,6 @@
 from contextlib import suppress
 
 import numpy as np
-lazy from scipy.linalg import solve_banded
-lazy from scipy.sparse import csgraph, eye_array, linalg
 
 from ..runtime import Floats, Indices, jit
 from .model import Model
@@ -45,6 +43,8 @@ def solve_band(model: Model, policy: Indices, x: Floats) -> bool:
     """Turn b into x and return True, if the chain is a regular queue or walk with short steps."""
     if (width := _bandwidth(model.rows, policy)) > NARROW_BAND:
         return False
+    from scipy.linalg import solve_banded  # Slow to import.
+
     band = np.zeros((2 * width + 1, len(policy)))
     _fill_band(model.rows, policy, model.gamma, band)
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
@@ -57,6 +57,8 @@ def solve_band(model: Model, policy: Indices, x: Floats) -> bool:
 
 def solve_sparse(model: Model, policy: Indices, live: Indices, b: Floats, x: Floats) -> None:
     """Fill `x[live]` by sparse LU, unless the factors might be too large or it is singular."""
+    from scipy.sparse import csgraph, eye_array, linalg
+
     matrix = model.rows.as_matrix(len(policy))[policy[live]][:, live]
     system = eye_array(len(live), format="csr") - model.gamma * matrix
     places = np.argsort(csgraph.reverse_cuthill_mckee(system))

@@ -1,7 +1,6 @@
 """Questions that depend only on which transitions are possible."""
 
 import numpy as np
-lazy from scipy.sparse import csgraph, csr_array
 
 from ..runtime import Array, Indices, jit
 from .backup import best_pairs
@@ -105,6 +104,8 @@ def end_components(model: Model, pairs: Indices) -> tuple[Indices, Indices]:
     set, or itself. A pair that may leave its strongly connected component is dropped, which may
     split others, and so on.
     """
+    from scipy.sparse import csgraph, csr_array
+
     n_states, is_loop = model.n_states, stays_put(model, pairs)
     loops, pairs = pairs[is_loop], pairs[~is_loop]
     components = np.arange(n_states)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import vstack
 
 from ..runtime import Array, Floats, Indices, map_tasks, readonly
 from .rows import (
@@ -85,6 +84,8 @@ class Model(NamedTuple):
 
 def _product(left: Any, right: Any) -> Rows:
     """Of two CSR matrices, with sorted successors, in steps short enough for Ctrl-C."""
+    from scipy.sparse import vstack  # Slow to import.
+
     n_parts = 1 + right.nnz // ENTRIES_AT_ONCE
     edges = np.arange(n_parts + 1) * left.shape[0] // n_parts
 

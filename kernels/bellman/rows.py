@@ -1,10 +1,9 @@
 """Probability distributions as the rows of a CSR matrix: making them, and taking expectations."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from ..runtime import Array, Floats, Indices, jit, map_blocks, readonly
 from ..simd import (
@@ -20,6 +19,10 @@ from ..simd import (
     store,
     zeros,
 )
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 
 ROUNDOFF = 2.0**-53
 # From this length on, a row is summed in vectors, in at least this many lanes.
@@ -40,6 +43,8 @@ class Rows(NamedTuple):
 
     def as_matrix(self, n_states: int) -> csr_array:
         """A SciPy matrix that shares the read-only entries."""
+        from scipy.sparse import csr_array  # Slow to import, and dense models seldom need it.
+
         starts = self.starts.astype(np.int32) if self.starts[-1] < 2**31 else self.starts
         return csr_array((self.probabilities, self.successors, starts), (len(starts) - 1, n_states))
 

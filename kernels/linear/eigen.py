@@ -3,7 +3,6 @@
 from contextlib import AbstractContextManager
 
 import numpy as np
-lazy from scipy.linalg import eigh
 
 from ..runtime import Floats, serial_blas
 
@@ -31,6 +30,8 @@ def leading_eigenpairs(matrix: Floats, count: int) -> Eigenpairs:
     size = len(matrix)
     if size < 100 or not 0 < count <= size / 6:
         return all_eigenpairs(matrix)
+    from scipy.linalg import eigh  # Slow to import, and small jobs never ask.
+
     with quietly(size):
         values, vectors = eigh(
             matrix.T, subset_by_index=(size - count, size - 1), check_finite=False

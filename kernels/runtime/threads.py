@@ -15,8 +15,6 @@ from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any
 
-lazy from joblib import cpu_count
-
 # In nanoseconds. Waking a thread costs about as much as the shortest block; the longest keeps
 # Ctrl-C prompt; between the two, a job has enough blocks to balance the load.
 SHORTEST_BLOCK, LONGEST_BLOCK = 80e3, 10e6
@@ -34,6 +32,8 @@ class _Abandoned(BaseException):
 @functools.cache
 def default_thread_count() -> int:
     """The usable cores, capped by `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`."""
+    from joblib import cpu_count  # Slow to import, and small jobs never ask.
+
     settings = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
     outermost = (setting.split(",")[0].strip() for setting in settings)
     caps = [int(cap) for cap in outermost if cap.isdecimal() and int(cap) > 0]

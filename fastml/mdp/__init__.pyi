@@ -1,0 +1,12 @@
+from ._learning import QLearning as QLearning
+from ._learning import Sarsa as Sarsa
+from ._learning import TemporalDifference as TemporalDifference
+from ._model import MDP as MDP
+from ._planning import backward_induction as backward_induction
+from ._planning import evaluate_policy as evaluate_policy
+from ._planning import policy_iteration as policy_iteration
+from ._planning import solve as solve
+from ._planning import value_iteration as value_iteration
+from ._simulation import Episodes as Episodes
+from ._simulation import simulate as simulate
+from ._solution import Solution as Solution
