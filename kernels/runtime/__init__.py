@@ -4,7 +4,7 @@ from .arrays import Array, Floats, Indices, aligned_empty, copy, readonly
 from .blas import serial_blas
 from .jit import jit
 from .strategies import strategy
-from .target import REGISTER_BITS, REGISTER_COUNT
+from .target import HAS_AVX512, REGISTER_BITS, REGISTER_COUNT
 from .threads import (
     default_thread_count,
     limit_threads,
@@ -15,6 +15,7 @@ from .threads import (
 )
 
 __all__ = [
+    "HAS_AVX512",
     "REGISTER_BITS",
     "REGISTER_COUNT",
     "Array",

@@ -5,11 +5,11 @@ import os
 from numba.core.registry import cpu_target
 
 TRIPLE, CPU_NAME, CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
+HAS_AVX512 = "+avx512f" in CPU_FEATURES.split(",")
 
 
 def _register_bits() -> int:
-    features = CPU_FEATURES.split(",")
-    native = "512" if "+avx512f" in features else "256" if "+avx" in features else "128"
+    native = "512" if HAS_AVX512 else "256" if "+avx" in CPU_FEATURES.split(",") else "128"
     # LLVM splits or widens vectors to fit, so any width runs on any CPU. Tests rely on that.
     bits = os.environ.get("FASTML_VECTOR_BITS", native)
     if bits not in ("128", "256", "512"):

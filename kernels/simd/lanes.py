@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ..runtime import REGISTER_BITS
+from ..runtime import HAS_AVX512, REGISTER_BITS
 from .arithmetic import compare
 from .emit import (
     I32,
@@ -136,8 +136,9 @@ def compress(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
 
     `vector` is one register, or has at most eight lanes.
     """
-    if REGISTER_BITS < 512:
-        return _compress_by_table(code, vector, bits)
+    if REGISTER_BITS < 512 or not HAS_AVX512:
+        emulate = _compress_by_table if code.result.lanes <= 8 else _compress_in_memory
+        return emulate(code, vector, bits)
     width, kind = code.result.lanes, vector.value.type
     chosen = code.builder.trunc(code.cast(bits, types.int64), ir.IntType(width))
     mask = code.builder.bitcast(chosen, ir.VectorType(ir.IntType(1), width))
@@ -145,26 +146,41 @@ def compress(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
     return code.call(name, kind, vector.value, mask, kind(None))
 
 
+def _compress_in_memory(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
+    """For registers wider than the CPU's, on which LLVM's own fallback aborts."""
+    builder, chosen, end = code.builder, code.cast(bits, types.intp), cgutils.intp_t(0)
+    packed = cgutils.alloca_once_value(builder, vector.value)
+    slots = builder.bitcast(packed, vector.value.type.element.as_pointer())
+    for index in map(cgutils.intp_t, range(code.result.lanes)):
+        builder.store(builder.extract_element(vector.value, index), builder.gep(slots, [end]))
+        end = builder.add(end, builder.and_(builder.lshr(chosen, index), cgutils.intp_t(1)))
+    return builder.load(packed)
+
+
 def _compress_by_table(code: Emitter, vector: Operand, bits: Operand) -> ir.Value:
     """Only AVX-512 can compress. Elsewhere a permutation from a table beats LLVM's fallback."""
     builder, width = code.builder, code.result.lanes
+    # AVX2 permutes by a variable order in one step only if the lanes have 32 bits.
+    n_parts = 2 if width == 4 and code.result.dtype.bitwidth == 64 else 1
+    parts = VectorType(types.int32, 2 * width) if n_parts == 2 else code.result
     orders = bytearray(
-        index
+        n_parts * index + part
         for chosen in range(1 << width)
         for index in sorted(range(width), key=lambda index: not chosen >> index & 1)
+        for part in range(n_parts)
     )
     table = code.context.insert_unique_const(
-        builder.module, f"lane_orders_{width}", cgutils.make_bytearray(orders)
+        builder.module, f"lane_orders_{width}_{n_parts}", cgutils.make_bytearray(orders)
     )
-    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), width).as_pointer())
+    rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), parts.lanes).as_pointer())
     row = builder.and_(code.cast(bits, types.intp), cgutils.intp_t((1 << width) - 1))
     order = builder.load(builder.gep(rows, [row]), align=1)
-    order = builder.zext(order, code.llvm_type(_integers_for(code.result)))
-    packed = vector.value
-    for index in map(I32, range(width)):
-        picked = builder.extract_element(vector.value, builder.extract_element(order, index))
+    order = builder.zext(order, code.llvm_type(_integers_for(parts)))
+    source = packed = builder.bitcast(vector.value, code.llvm_type(parts))
+    for index in map(I32, range(parts.lanes)):
+        picked = builder.extract_element(source, builder.extract_element(order, index))
         packed = builder.insert_element(packed, picked, index)
-    return packed
+    return builder.bitcast(packed, vector.value.type)
 
 
 @instruction(lambda like: types.intp)
