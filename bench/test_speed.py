@@ -45,6 +45,15 @@ def _thread_pools(n_modules):
     return ThreadpoolController()
 
 
+def warm_up(call):
+    """Compile time is a figure of its own. Some kernels are first used after a few calls."""
+    call()
+    started = time.perf_counter()
+    for _ in range(10):
+        if time.perf_counter() - started < 0.03:
+            call()
+
+
 def trial(call, threads):
     """The median seconds of as many calls as fit in SECONDS_EACH, and the last result."""
     time.sleep(0.1)  # The last contender's threads spin for a while after their work ends.
@@ -72,7 +81,7 @@ def test_speed(record, family, case, name):
     enter(family.setting)
     inputs = inputs_from(family.cases[case])
     if name == OURS:
-        family.contenders[OURS](cores, **inputs)()  # Compile time is a figure of its own.
+        warm_up(family.contenders[OURS](cores, **inputs))
     trials = []
     for threads in [cores] if name == OURS else sorted({1, cores}):
         try:

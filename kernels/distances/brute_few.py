@@ -1,7 +1,7 @@
 """The k nearest points by brute force, a query at a time, for queries too few to fill a tile.
 
-Points are measured where they lie. With a filter, only those are measured whose 16-bit score could
-beat the k-th best so far.
+Points are measured where they lie, and only if a rough figure could beat the k-th best so far: the
+16-bit score of a filter or, for want of one, a sum of squares taken along the row.
 """
 
 import math
@@ -23,19 +23,25 @@ from ..simd import (
     bitmask,
     dot_pairs,
     fetch,
+    lane_sum,
     lanes,
+    load,
     load_as,
     lowest_bit,
+    prefetch,
     put,
     registers,
     splat,
 )
-from .metrics import Metric
+from .metrics import SQUARES, Metric, sums_squares, unscaled
 from .quantise import Filter, highest_score, round_row
 from .results import Neighbours, write_sorted
 from .scan import MEASURED_AT_ONCE, measure_rows
 
-FIRST_ROWS = np.arange(2 * MEASURED_AT_ONCE)
+STRIDE = 4 * MEASURED_AT_ONCE
+SINGLE_ROUNDING, SINGLE_TINY, SINGLE_HUGE = 2.0**-23, 2.0**-126, 2.0**127
+ELEMENTS_AHEAD = 512
+NARROWEST_SCREENED = 8
 # In nanoseconds: what the tile's drivers cost before they start, and the longest for one call.
 BATCH_OVERHEAD, LONGEST_CALL = 60e3, 50e6
 
@@ -81,21 +87,45 @@ def _workspace(memory: Floats, panel: Floats) -> Workspace:
     return Workspace(Shortlists(memory[:1], memory[1:2]), memory[2:4], memory[4], panel)
 
 
+@jit(inline=True)
+def _list_hopeful(points: Floats, first: int, query: Floats, limit: float, rows: Indices) -> int:
+    """List those of the next points whose sum of squares might be under `limit`, and count them."""
+    zero, depth, count = registers(query, 1), len(query), 0
+    # Each step rounds once, whether it is normal or not. Beyond float32, all points are hopeful.
+    reach = limit * (1 + (depth + 4) * SINGLE_ROUNDING) + depth * SINGLE_TINY
+    reach = reach if reach < SINGLE_HUGE else math.inf
+    for i in range(min(STRIDE, len(points) - first)):
+        total, start = zero, (first + i) * depth
+        for at in range(0, depth, lanes(zero)):
+            prefetch(points, start + at + ELEMENTS_AHEAD)
+            others = load_as(zero, points, start + at, depth - at)
+            total = SQUARES.accumulate(total, load(query, at, depth - at), others, at)
+        put(rows, count, i)
+        count += lane_sum(total) <= reach
+    return count
+
+
 @jit(compact=True)
 def _search_plainly(
     metric: Metric,
     points: Floats,
+    screens: bool,
     queries: Floats,
     found: Neighbours,
     memory: Floats,
     panel: Floats,
 ) -> None:
-    k, work = found.indices.shape[1], _workspace(memory, panel)
+    k, work, listed = found.indices.shape[1], _workspace(memory, panel), memory[5].view(np.int64)
     for row in range(len(queries)):
         best = Best(0, math.inf)
-        for first in range(0, len(points), len(FIRST_ROWS)):
-            rows = FIRST_ROWS[: len(points) - first]
-            best = _consider(metric, points, first, rows, queries[row], k, best, work)
+        for first in range(0, len(points), STRIDE):
+            count = min(STRIDE, len(points) - first)
+            if screens and best.limit < math.inf:
+                count = _list_hopeful(points, first, queries[row], best.limit, listed)
+            else:
+                for i in range(count):
+                    put(listed, i, i)
+            best = _consider(metric, points, first, listed[:count], queries[row], k, best, work)
         sort_list(work.shortlist, 0, best.size, work.scratch)
         write_sorted(metric, work.scratch, found, row)
 
@@ -147,7 +177,9 @@ def nearest_to_few(
     depth, memory = points.shape[1], np.empty((6, shortlist_capacity(found.indices.shape[1])))
     panel = np.empty((depth, MEASURED_AT_ONCE), points.dtype)
     if sieve is None:
-        _search_plainly(metric, points, queries, found, memory, panel)
+        screens = depth >= NARROWEST_SCREENED and queries.itemsize >= points.itemsize
+        screens = screens and sums_squares(metric) and unscaled(metric) is metric
+        _search_plainly(metric, points, screens, queries, found, memory, panel)
     else:
         rounded = np.empty((1, depth + depth % 2), np.int16)
         _search_filtered(metric, points, sieve, queries, found, memory, panel, rounded)

@@ -14,8 +14,6 @@ from ..simd import (
     lanes,
     load,
     load_as,
-    maximum,
-    minimum,
     splat,
     store,
     where,
@@ -44,13 +42,19 @@ def select_in_lanes(few: Vector, values: Floats, at: int, count: int, rank: int)
 
 
 @jit(inline=True)
-def _pivot(values: Floats, at: int, count: int, seed: int) -> float:
-    """The median of three values at scattered places, so that no input order is slow."""
-    a = fetch(values, at + ((seed >> 44 & 0xFFFFF) * count >> 20))
-    b = fetch(values, at + ((seed >> 24 & 0xFFFFF) * count >> 20))
-    c = fetch(values, at + ((seed >> 4 & 0xFFFFF) * count >> 20))
-    median: float = maximum(minimum(a, b), minimum(maximum(a, b), c))
-    return median
+def next_seed(seed: int) -> int:
+    return seed * 6364136223846793005 + 1442695040888963407
+
+
+@jit(inline=True)
+def median_place(values: Floats, at: int, count: int, seed: int) -> int:
+    """Where the median of three scattered values lies, so that no input order is slow."""
+    i = at + ((seed >> 44 & 0xFFFFF) * count >> 20)
+    j = at + ((seed >> 24 & 0xFFFFF) * count >> 20)
+    k = at + ((seed >> 4 & 0xFFFFF) * count >> 20)
+    a, b, c = fetch(values, i), fetch(values, j), fetch(values, k)
+    place: int = where((a < b) == (b < c), j, where((a < b) == (a < c), k, i))
+    return place
 
 
 @jit
@@ -63,8 +67,8 @@ def select(values: Floats, at: int, count: int, rank: int, scratch: Floats) -> t
     upper, n_dropped, seed = scratch.shape[1], 0, count
     source = values
     while count > FEW:
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        pivot, n_below, n_above = _pivot(source, at, count, seed), 0, 0
+        seed = next_seed(seed)
+        pivot, n_below, n_above = fetch(source, median_place(source, at, count, seed)), 0, 0
         for i in range(0, count, lanes(source)):
             vector, present = load(source, at + i), first_bits(count - i)
             below, above = bitmask(vector < pivot) & present, bitmask(vector > pivot) & present

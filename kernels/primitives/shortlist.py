@@ -22,15 +22,17 @@ from ..simd import (
     load,
     load_as,
     put,
+    registers,
+    splat,
     store,
+    to_bits,
     where,
-    zeros,
 )
-from .select import SELECT_PADDING, first_bits, select
+from .select import SELECT_PADDING, first_bits, median_place, next_seed, select
 
 MOST_AT_ONCE = 64
 """How many pairs may be appended between two looks at `is_crowded`."""
-LONGEST_RANKED = 512
+REGISTERS_RANKED = 6  # A run that fills more is quicker to partition.
 
 
 class Shortlists(NamedTuple):
@@ -100,47 +102,64 @@ def _follows(total: Vector, index: Vector, other_total: float, other_index: floa
     return (total > other_total) | ((total == other_total) & (index > other_index))
 
 
-@jit
-def sort_list(lists: Shortlists, at: int, count: int, scratch: Floats) -> None:
-    """Write the list into `scratch` in rising order. The list itself is spent."""
-    totals, indices = lists
-    if count > LONGEST_RANKED:
-        row = at // totals.shape[1]
-        _heapsort(totals[row, :count], indices[row, :count], scratch)
-        return
-    # A pair's place is the number of pairs that it follows.
-    like = zeros(totals, 16)
-    for first in range(at, at + count, lanes(like)):
+@jit(inline=True)
+def _rank(lists: Shortlists, at: int, start: int, stop: int, scratch: Floats) -> None:
+    """Sort a short run into `scratch`: a pair's place is the number of pairs that it follows."""
+    (totals, indices), like = lists, registers(lists.totals, 2)
+    for first in range(at + start, at + stop, lanes(like)):
         some_totals, some_indices = load_as(like, totals, first), load_as(like, indices, first)
-        places = zeros(np.int64, 16)
-        for other in range(at, at + count):
+        places = splat(to_bits(like), start)
+        for other in range(at + start, at + stop):
             follows = _follows(
                 some_totals, some_indices, fetch(totals, other), fetch(indices, other)
             )
             places = where(follows, places + 1, places)
-        for i in range(min(lanes(like), at + count - first)):
+        for i in range(min(lanes(like), at + stop - first)):
             put(scratch, lane(places, i), fetch(totals, first + i))
             put(scratch, scratch.shape[1] + lane(places, i), fetch(indices, first + i))
 
 
 @jit(inline=True)
-def _heapsort(totals: Floats, indices: Floats, scratch: Floats) -> None:
-    for slot in range(len(totals) // 2 - 1, -1, -1):
-        _sift_down(totals, indices, slot, len(totals), totals[slot], indices[slot])
-    for size in range(len(totals) - 1, -1, -1):
-        scratch[0, size], scratch[1, size] = totals[0], indices[0]
-        _sift_down(totals, indices, 0, size, totals[size], indices[size])
+def _partition(
+    lists: Shortlists, at: int, start: int, stop: int, pivot: int, scratch: Floats
+) -> int:
+    """Part a run about one of its pairs, which goes to its place in `scratch`. Return that."""
+    (totals, indices), second, last = lists, scratch.shape[1], stop - 1
+    total, index = fetch(totals, at + pivot), fetch(indices, at + pivot)
+    append(lists, at + pivot, fetch(totals, at + last), fetch(indices, at + last))
+    lower = upper = start
+    for i in range(start, last, lanes(totals)):
+        some_totals, some_indices = load(totals, at + i), load(indices, at + i)
+        present = first_bits(min(last - i, lanes(totals)))
+        above = bitmask(_follows(some_totals, some_indices, total, index)) & present
+        store(totals, at + lower, compress(some_totals, ~above), stop - lower)
+        store(indices, at + lower, compress(some_indices, ~above), stop - lower)
+        store(scratch, upper, compress(some_totals, above), stop - upper)
+        store(scratch, second + upper, compress(some_indices, above), stop - upper)
+        lower, upper = lower + count_bits(present & ~above), upper + count_bits(above)
+    for i in range(0, upper - start, lanes(totals)):
+        store(totals, at + lower + 1 + i, load(scratch, start + i), upper - start - i)
+        store(indices, at + lower + 1 + i, load(scratch, second + start + i), upper - start - i)
+    put(scratch, lower, total)
+    put(scratch, second + lower, index)
+    return lower
 
 
-@jit
-def _sift_down(
-    totals: Floats, indices: Floats, slot: int, size: int, total: float, index: float
-) -> None:
-    """Settle a pair into a max-heap, from `slot` down."""
-    while 2 * slot + 1 < size:
-        left, right = 2 * slot + 1, min(2 * slot + 2, size - 1)
-        child = left + _follows(totals[right], indices[right], totals[left], indices[left])
-        if _follows(total, index, totals[child], indices[child]):
-            break
-        totals[slot], indices[slot], slot = totals[child], indices[child], child
-    totals[slot], indices[slot] = total, index
+@jit(compact=True)
+def sort_list(lists: Shortlists, at: int, count: int, scratch: Floats) -> None:
+    """Write the list into `scratch` in rising order. The list itself is spent.
+
+    It is a quicksort with no stack: each pivot's empty slot holds the end of the run after it.
+    """
+    start, stop, seed = 0, count, count
+    while True:
+        while stop - start > REGISTERS_RANKED * lanes(scratch):
+            seed = next_seed(seed)
+            pivot = median_place(lists.totals, at + start, stop - start, seed) - at
+            place = _partition(lists, at, start, stop, pivot, scratch)
+            put(lists.totals, at + place, stop)
+            stop = place
+        _rank(lists, at, start, stop, scratch)
+        if stop == count:
+            return
+        start, stop = stop + 1, int(fetch(lists.totals, at + stop))

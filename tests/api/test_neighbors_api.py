@@ -212,3 +212,16 @@ def test_voronoi_keeps_the_decision_boundary(kind, depth):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1e-30, 3e-23, 1, 1e18, 1e30])
+def test_a_lone_query_tells_apart_what_float32_cannot(scale, dtype):
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(700, 37))
+    sphere = (directions / np.linalg.norm(directions, axis=1)[:, None] * scale).astype(dtype)
+    query = np.zeros((1, 37), dtype)
+    search = NearestNeighbors(n_neighbors=3, algorithm="brute").fit(sphere)
+    found = search.kneighbors(query, return_distance=False)[0]
+    totals = np.square(sphere, dtype=np.float64).sum(axis=1)
+    assert_allclose(totals[found], np.sort(totals)[:3], rtol=1e-14)
