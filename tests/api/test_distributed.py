@@ -25,7 +25,7 @@ from fastml.model_selection import cross_validate
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-MEMORY_LIMIT = 700_000_000
+MEMORY_LIMIT = 800_000_000  # Libraries and the compiler take up to 570 MB of it.
 random = np.random.default_rng(0)
 X = random.normal(size=(900, 4)) + 3 * random.normal(size=(5, 4))[random.integers(5, size=900)]
 X[:, 1] += 1e4
@@ -72,6 +72,8 @@ def client(tmp_path_factory):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         dask.config.set(temporary_directory=tmp_path_factory.mktemp("dask")),
+        # Paused workers would wait for ever. One that outgrows the limit is killed instead.
+        dask.config.set({"distributed.worker.memory.pause": False}),
         LocalCluster(2, threads_per_worker=1, memory_limit=MEMORY_LIMIT, **options) as workers,
         Client(workers) as client,
     ):
