@@ -148,6 +148,8 @@ def _standardised(sample: Sample, option: str) -> tuple[Floats, Floats]:
     scores = sample.stacked()
     if len(scores) < 2:
         raise ValueError(f"{option} cannot be estimated from 1 sample; pass it.")
+    if sample.magnitude > 1e290:
+        raise ValueError(f"{option} cannot be estimated from values near {sample.magnitude:.3g}.")
     scores -= scores[0].copy()  # A constant column becomes exactly zero.
     scores -= scores.mean(axis=0)
     peaks = np.abs(scores).max(axis=0)
