@@ -54,9 +54,18 @@ def warm_up(call):
             call()
 
 
+def wait_for_quiet():
+    """The last contender's threads spin for a while after their work ends."""
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
+
+
 def trial(call, threads):
     """The median seconds of as many calls as fit in SECONDS_EACH, and the last result."""
-    time.sleep(0.1)  # The last contender's threads spin for a while after their work ends.
+    wait_for_quiet()
     times, result = [], None
     with _thread_pools(len(sys.modules)).limit(limits=threads):
         while sum(times) < (SECONDS_EACH if len(times) > 1 else SLOW) and len(times) < 300:
