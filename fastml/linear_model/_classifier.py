@@ -35,6 +35,8 @@ class LinearClassifier(ClassifierMixin, LinearModel, LabelledEstimator):
         self._require_fitted()
         if len(self.classes_) > 2:
             return self._scores(X, want)
+        if want == linear.PROBABILITIES:
+            return linear.chances(self._scores(X))
         return self._apply(TWO_SCORES, runtime.readonly(self._scores(X)[:, None]), want)
 
     def _count_scores(self) -> int:

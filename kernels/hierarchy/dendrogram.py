@@ -9,8 +9,10 @@ import numpy as np
 
 from ..primitives import find_root, unite
 from ..runtime import Floats, Indices, jit, map_blocks
-from ..simd import fetch, fma, lane_sum, load_as, put, zeros
+from ..simd import fetch, fma, lane_sum, lanes, load_as, put, where, zeros
 from .merging import Merges
+
+DESCENDING = 16
 
 
 def _stable_order(heights: Floats) -> Indices:
@@ -87,13 +89,15 @@ def label_leaves(children: Indices, roots: Indices) -> Indices:
 
 
 @jit(inline=True)
-def _squared_distance(points: Floats, row: int, scale: float, centres: Floats, node: int) -> float:
-    total, depth = zeros(np.float64, 8), points.shape[1]
-    for at in range(0, depth, 8):
-        point = load_as(total, points, row * depth + at, depth - at)
-        gap = point * scale - load_as(total, centres, node * depth + at, depth - at) * scale
-        total = fma(gap, gap, total)
-    return float(lane_sum(total))
+def _is_nearer(point: Floats, scale: float, centres: Floats, node: int, other: int) -> bool:
+    near = far = zeros(np.float64, 4)
+    depth = len(point)
+    for at in range(0, depth, lanes(near)):
+        values = load_as(near, point, at, depth - at) * scale
+        gap = values - load_as(near, centres, node * depth + at, depth - at) * scale
+        other_gap = values - load_as(near, centres, other * depth + at, depth - at) * scale
+        near, far = fma(gap, gap, near), fma(other_gap, other_gap, far)
+    return bool(lane_sum(near) < lane_sum(far))
 
 
 @jit(compact=True)
@@ -107,15 +111,20 @@ def _descend(
     stop: int,
 ) -> None:
     n = len(children) + 1
-    for row in range(start, stop):
-        node = 2 * n - 2
-        while node >= n:
-            left, right = fetch(children, 2 * (node - n)), fetch(children, 2 * (node - n) + 1)
-            to_left = _squared_distance(points, row, scale, centres, left)
-            node = (
-                right if _squared_distance(points, row, scale, centres, right) < to_left else left
-            )
-        put(leaves, row, node)
+    # A row's steps wait on each other, so several rows take each step together.
+    for first in range(start, stop, DESCENDING):
+        last, highest = min(first + DESCENDING, stop), 2 * n - 2
+        for row in range(first, last):
+            put(leaves, row, highest)
+        while highest >= n:
+            highest = 0
+            for row in range(first, last):
+                split = fetch(leaves, row) - n
+                if split >= 0:
+                    left, right = fetch(children, 2 * split), fetch(children, 2 * split + 1)
+                    node = where(_is_nearer(points[row], scale, centres, right, left), right, left)
+                    put(leaves, row, node)
+                    highest = max(highest, node)
 
 
 def descend(points: Floats, scale: float, children: Indices, centres: Floats) -> Indices:

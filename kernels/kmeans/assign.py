@@ -45,6 +45,7 @@ from .centres import Centres, Points, empty_centres, move_centres
 
 # Half the full tile's width, which leaves registers for the running minima.
 ROUNDED_LANES, EXACT_LANES = max(8, tile_width(np.int32) // 2), max(8, tile_width(np.float64) // 2)
+HALF_TILE = TILE_ROWS // 2
 PAIR_PRODUCT, SQUARES = PairProduct(), SquaredEuclidean()
 # Slack is float32, so each step gives up a little more than rounding could add.
 SHRINK = 1 - 2.0**-21
@@ -65,11 +66,15 @@ def _two_nearest(
     rule: Accumulator, like: Vector, centres: Array, offsets: Array, panel: Array
 ) -> tuple[Vector, Vector, Vector]:
     """For each point in the panel: its nearest centre, that total, and the next total."""
-    depth, out_of_reach = centres.shape[1], splat(like, fetch(offsets, len(offsets) - 1))
-    label, least, second = like, out_of_reach, out_of_reach
+    depth, padding = centres.shape[1], fetch(offsets, len(offsets) - 1)
+    label, least, second = like, splat(like, padding), splat(like, padding)
     for first in range(0, len(centres), TILE_ROWS):
         starts = row_starts(first, first + TILE_ROWS, depth)
-        totals = tile(rule, like, centres, starts, 1, panel, 0, lanes(like), depth)
+        if fetch(offsets, first + HALF_TILE) == padding:  # LLVM drops the sums that go unused.
+            some = tile(rule, like, centres, starts, 1, panel, 0, lanes(like), depth)
+            totals = some[0], some[1], some[2], like, like, like
+        else:
+            totals = tile(rule, like, centres, starts, 1, panel, 0, lanes(like), depth)
         for r in range(TILE_ROWS):
             total = totals[r] + fetch(offsets, first + r)
             label = where(total < least, first + r, label)

@@ -5,7 +5,7 @@ from .counts import count_by_class
 from .gaussian import Gaussians
 from .iterated import iterated_axes
 from .maps import AffineMap, affine_map
-from .planes import Plane, fill_dense, fill_sparse
+from .planes import Plane, chances, fill_dense, fill_sparse
 from .scores import LABELS, LOG_PROBABILITIES, PROBABILITIES, SCORES, Scorer, score
 from .standardise import scale_columns, standardise
 
@@ -19,6 +19,7 @@ __all__ = [
     "Plane",
     "Scorer",
     "affine_map",
+    "chances",
     "count_by_class",
     "density",
     "discriminant",

@@ -94,8 +94,9 @@ def deliver(
         copy_transposed(columns, 0, n_outputs, count, scores, 0)
     for row in range(count):
         for at in range(0, n_outputs, lanes(scores)):
-            part = load(scores, row * step + at)
-            store(out, (first + row) * n_outputs + at, part, n_outputs - at)
+            # A whole store is faster than a masked one, and the next row covers the excess.
+            part, room = load(scores, row * step + at), (count - row) * n_outputs - at
+            store(out, (first + row) * n_outputs + at, part, room)
 
 
 def score(model: Scorer, X: Any, want: int) -> tuple[Array, bool]:

@@ -50,6 +50,7 @@ class Gaussians(NamedTuple):
 
     constants: Floats
     factors: Floats
+    """Each is U', which the tile then reads along its rows."""
     origins: Floats
     means: Floats
     scales: Floats
@@ -69,7 +70,7 @@ def make_gaussians(weights: Floats, means: Floats, factors: Floats) -> Gaussians
         return Gaussians(constants, np.empty((0, 0, 0)), means, means, factors)
     is_tied = len(factors) == 1
     whitened = np.einsum("ki,ij->kj", means - means[0], factors[0]) if is_tied else 0 * means
-    return Gaussians(constants, factors, means, whitened, np.ones_like(means))
+    return Gaussians(constants, factors.mT.copy(), means, whitened, np.ones_like(means))
 
 
 class Workspace(NamedTuple):
@@ -94,11 +95,11 @@ def _whiten(points: Floats, origin: Floats, factor: Floats, gaps: Floats, out: F
     for i in range(depth):
         store(gaps, i * lanes(zero), load_as(zero, points, i * lanes(zero)) - fetch(origin, i))
     for first in range(0, depth, TILE_ROWS):
-        # These columns of the factor are zero from `stop` down.
-        columns, stop = row_starts(first, depth, 1), min(first + TILE_ROWS, depth)
-        whitened = tile(PRODUCT, zero, factor, columns, depth, gaps, 0, lanes(zero), stop)
+        # These rows of the factor are zero from `stop` on.
+        starts, stop = row_starts(first, depth, depth), min(first + TILE_ROWS, depth)
+        whitened = tile(PRODUCT, zero, factor, starts, 1, gaps, 0, lanes(zero), stop)
         for r in range(TILE_ROWS):
-            store(out, columns[r] * lanes(zero), whitened[r])
+            store(out, min(first + r, depth - 1) * lanes(zero), whitened[r])
 
 
 @jit(inline=True)

@@ -181,6 +181,14 @@ def test_wide_tables_of_dependent_rows_get_the_least_norm(seed):
     assert_allclose(LinearRegression().fit(X, y).coef_, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("width", [1, 3, 4, 11, 32, 45])
+def test_a_row_is_scored_alike_wherever_it_stands(width):
+    X = normal(9, width) * 10.0 ** np.arange(0, 90, 10)[:, None]
+    model = Ridge().fit(normal(99, width), normal(99, seed=1))
+    assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_, rtol=1e-9)
+    assert_array_equal(model.predict(X), [model.predict(row[None])[0] for row in X])
+
+
 @pytest.mark.parametrize("spread", [30, 300, 1000, 10_000])
 def test_one_large_column_does_not_drown_a_wide_float32_table(spread):
     X, y = (normal(57, 284) * np.r_[spread, np.ones(283)]).astype("f4"), normal(57, seed=1)
