@@ -23,10 +23,10 @@ INTRODUCTION = """\
 
 A **ratio** is a peer's time over ours, on the same input, in the same run, through the public API
 with validation included. Each time is the median of the calls that fit in 0.15 s, or the better of
-two, or one call if that takes over half a second. Each peer runs on one thread and on all, and its
-better setting counts. Every case asserts that our result is as good as each peer's. A family's
-figure is the geometric mean of its ratios to the fastest peer of each case. Compile time is left
-out, and measured under [Start-up](#start-up).
+two, or one call if that takes over half a second. Each peer runs on all threads and on one, and its
+better setting counts; a long call that kept to one thread is not repeated. Every case asserts that
+our result is as good as each peer's. A family's figure is the geometric mean of its ratios to the
+fastest peer of each case. Compile time is left out, and measured under [Start-up](#start-up).
 
 PyTorch is a peer only where it is already installed, and the Fashion-MNIST cases need Debian's
 `dataset-fashion-mnist`. A section names whatever was missing from its run.

@@ -5,7 +5,8 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack
-from operator import itemgetter
+from operator import attrgetter
+from typing import NamedTuple
 
 import pytest
 from sklearn.cluster import KMeans
@@ -63,17 +64,25 @@ def wait_for_quiet():
             return
 
 
+class Trial(NamedTuple):
+    seconds: float
+    result: object
+    stayed_on_one_thread: bool
+
+
 def trial(call, threads):
-    """The median seconds of as many calls as fit in SECONDS_EACH, and the last result."""
+    """As many calls as fit in SECONDS_EACH."""
     wait_for_quiet()
     times, result = [], None
     with _thread_pools(len(sys.modules)).limit(limits=threads):
+        process, own = time.process_time(), time.thread_time()
         while sum(times) < (SECONDS_EACH if len(times) > 1 else SLOW) and len(times) < 300:
             del result
             started = time.perf_counter()
             result = call()
             times.append(time.perf_counter() - started)
-    return statistics.median_low(times), result
+        on_others = time.process_time() - process - (time.thread_time() - own)
+    return Trial(statistics.median_low(times), result, on_others < 0.005 * sum(times))
 
 
 @functools.lru_cache(maxsize=1)
@@ -92,7 +101,7 @@ def test_speed(record, family, case, name):
     if name == OURS:
         warm_up(family.contenders[OURS](cores, **inputs))
     trials = []
-    for threads in [cores] if name == OURS else sorted({1, cores}):
+    for threads in [cores] if name == OURS else sorted({1, cores}, reverse=True):
         try:
             call = family.contenders[name](threads, **inputs)
         except ModuleNotFoundError as error:
@@ -103,9 +112,11 @@ def test_speed(record, family, case, name):
             pytest.skip(f"{name} fails to start")
         if call is not None:
             trials.append(trial(call, threads))
+            if trials[-1].seconds > SECONDS_EACH and trials[-1].stayed_on_one_thread:
+                break  # The other setting would repeat a long call.
     if not trials:
         pytest.skip("does not do this job")
-    seconds, result = min(trials, key=itemgetter(0))
+    seconds, result, _ = min(trials, key=attrgetter("seconds"))
     record(family.key, case, name, seconds)
 
     loss = float(family.loss(result, **inputs))

@@ -39,5 +39,4 @@ def test_startup(record, tmp_path_factory, name, script, contender):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
     run = partial(subprocess.run, command, env=environment, check=True, capture_output=True)
 
-    times = timeit.repeat(run, number=1, repeat=1 if contender == "empty cache" else 2)
-    record("startup", name, contender, min(times))
+    record("startup", name, contender, timeit.timeit(run, number=1))
